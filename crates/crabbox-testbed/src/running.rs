@@ -1,0 +1,189 @@
+//! A started program, and how it ended.
+
+use std::fmt;
+use std::io::{Read, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::wait::{PATIENCE, holds_within};
+
+/// A program with an open stdin, whose output is being collected. It is killed on drop.
+pub struct Running {
+    child: Child,
+    line: String,
+    stdout: Capture,
+    stderr: Capture,
+}
+
+impl Running {
+    /// Starts `command` as a shell starts a job: in a process group of its own.
+    pub fn start(mut command: Command) -> Self {
+        let line = format!("{:?} {:?}", command.get_program(), command.get_args().collect::<Vec<_>>());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        let mut child = command.spawn().unwrap_or_else(|error| panic!("start {line}: {error}"));
+        let stdout = Capture::of(child.stdout.take().expect("stdout is piped"));
+        let stderr = Capture::of(child.stderr.take().expect("stderr is piped"));
+        Self { child, line, stdout, stderr }
+    }
+
+    pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
+        self.child.stdin.as_mut().expect("stdin is open").write_all(bytes.as_ref()).expect("write to stdin");
+    }
+
+    /// Waits until `text` has appeared on stdout or stderr.
+    #[track_caller]
+    pub fn await_output(&self, text: &str) {
+        let printed = || [&self.stdout, &self.stderr].iter().any(|stream| stream.text().contains(text));
+        holds_within(PATIENCE, || self.streams_closed() || printed());
+        assert!(printed(), "{text:?} was never printed by {:?}", self.so_far(None));
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().expect("poll the child").is_some()
+    }
+
+    /// Presses Ctrl-C, which a terminal sends to the whole group.
+    pub fn interrupt(&self) {
+        kill_process_group(Pid::from_child(&self.child), Signal::INT).expect("interrupt the job");
+    }
+
+    /// Sends SIGKILL to this one process.
+    pub fn kill(self) {
+        drop(self);
+    }
+
+    /// Closes stdin and waits for the end.
+    #[track_caller]
+    pub fn finish(mut self) -> Outcome {
+        self.child.stdin = None;
+        self.wait()
+    }
+
+    /// Waits, with stdin still open, until the program has exited and nothing holds its output open.
+    #[track_caller]
+    pub fn wait(self) -> Outcome {
+        self.wait_within(PATIENCE)
+    }
+
+    #[track_caller]
+    pub fn wait_within(mut self, patience: Duration) -> Outcome {
+        let ended = holds_within(patience, || self.has_exited() && self.streams_closed());
+        let status = self.child.try_wait().expect("poll the child");
+        let outcome = self.so_far(status.and_then(|status| status.code().or(status.signal().map(|signal| -signal))));
+        assert!(ended, "gave up waiting for {outcome:?}");
+        outcome
+    }
+
+    fn streams_closed(&self) -> bool {
+        self.stdout.reader.is_finished() && self.stderr.reader.is_finished()
+    }
+
+    fn so_far(&self, code: Option<i32>) -> Outcome {
+        let bytes = self.stdout.bytes();
+        let stdout = String::from_utf8_lossy(&bytes).into_owned();
+        Outcome { code, bytes, stdout, stderr: self.stderr.text(), line: self.line.clone() }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+struct Capture {
+    bytes: Arc<Mutex<Vec<u8>>>,
+    reader: JoinHandle<()>,
+}
+
+impl Capture {
+    fn of(mut stream: impl Read + Send + 'static) -> Self {
+        let bytes = Arc::<Mutex<Vec<u8>>>::default();
+        let sink = bytes.clone();
+        let reader = thread::spawn(move || {
+            let mut buffer = vec![0; 64 * 1024];
+            while let Ok(len @ 1..) = stream.read(&mut buffer) {
+                sink.lock().expect("appending does not panic").extend_from_slice(&buffer[..len]);
+            }
+        });
+        Self { bytes, reader }
+    }
+
+    fn bytes(&self) -> Vec<u8> {
+        self.bytes.lock().expect("appending does not panic").clone()
+    }
+
+    fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes()).into_owned()
+    }
+}
+
+/// What a program printed and how it ended. The checks chain, and show all of it when they fail.
+pub struct Outcome {
+    /// The exit code, or minus the signal that killed it.
+    pub code: Option<i32>,
+    /// Stdout exactly.
+    pub bytes: Vec<u8>,
+    pub stdout: String,
+    pub stderr: String,
+    line: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn succeeds(self) -> Self {
+        self.exits(0)
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert!(self.code == Some(code), "expected exit {code} from {self:?}");
+        self
+    }
+
+    /// Stdout is exactly `text`.
+    #[track_caller]
+    pub fn prints(self, text: &str) -> Self {
+        assert!(self.bytes == text.as_bytes(), "expected stdout {text:?} from {self:?}");
+        self
+    }
+
+    /// Stderr contains `text`.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "expected {text:?} on stderr of {self:?}");
+        self
+    }
+
+    /// Neither stream contains `text`.
+    #[track_caller]
+    pub fn omits(self, text: &str) -> Self {
+        assert!(!self.stdout.contains(text) && !self.stderr.contains(text), "unexpected {text:?} from {self:?}");
+        self
+    }
+
+    /// It exited with `code` and one error, whose message or hint holds each of `words` in any letter case.
+    #[track_caller]
+    pub fn fails(self, code: i32, words: &[&str]) -> Self {
+        let errors = self.stderr.lines().filter(|line| line.starts_with("error: ")).count();
+        assert!(errors == 1, "expected one error from {self:?}");
+        let message = self.stderr.split_once("error: ").unwrap_or_default().1.to_lowercase();
+        for word in words {
+            assert!(message.contains(&word.to_lowercase()), "expected {word:?} in the error from {self:?}");
+        }
+        self.exits(code)
+    }
+}
+
+impl fmt::Debug for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { line, code, stdout, stderr, .. } = self;
+        write!(f, "{line:.500}\nexit: {code:?}\n--- stdout\n{stdout:.3000}\n--- stderr\n{stderr:.3000}")
+    }
+}
