@@ -1,0 +1,41 @@
+//! Timing rivals in turn, so that a noisy moment falls on all of them.
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// The times that one rival took, shortest first.
+pub struct Samples(Vec<Duration>);
+
+impl Samples {
+    pub fn median(&self) -> Duration {
+        (self.0[(self.0.len() - 1) / 2] + self.0[self.0.len() / 2]) / 2
+    }
+
+    pub fn spread(&self) -> (Duration, Duration) {
+        (self.0[0], self.0[self.0.len() - 1])
+    }
+}
+
+/// A rival does its work, checks the result, and returns the time that the work alone took. `before` precedes each.
+pub fn race<const N: usize>(runs: usize, before: impl Fn(), rivals: [&dyn Fn() -> Duration; N]) -> [Samples; N] {
+    let mut times = [(); N].map(|()| Vec::new());
+    for _ in 0..runs {
+        for (rival, times) in rivals.iter().zip(&mut times) {
+            before();
+            times.push(rival());
+        }
+    }
+    times.map(|mut times| {
+        times.sort();
+        Samples(times)
+    })
+}
+
+/// Runs a command that must succeed, and returns its time and stdout.
+pub fn timed(mut command: Command) -> (Duration, Vec<u8>) {
+    let start = Instant::now();
+    let output = command.stdin(Stdio::null()).output().expect("start the command");
+    let elapsed = start.elapsed();
+    assert!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    (elapsed, output.stdout)
+}

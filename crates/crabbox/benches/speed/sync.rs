@@ -1,0 +1,161 @@
+//! What planning, syncing and waiting cost on a tree.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::thread::sleep;
+use std::time::Duration;
+
+use crabbox_testbed::{HOST, Process, Role};
+use serde_json::Value;
+
+use crate::race::{race, timed};
+use crate::report::{mebibytes, times};
+use crate::site::{MIRROR, Site};
+
+const DISTANT: Duration = Duration::from_millis(50);
+const DIRTY_FILES: usize = 500;
+const IGNORED_FILES: usize = 10_000;
+/// Long enough for the work that follows a burst of runs to end.
+const SETTLING: Duration = Duration::from_secs(15);
+const IDLE: Duration = Duration::from_secs(10);
+
+pub fn plan(site: &Site) {
+    let plan = || {
+        let (time, printed) = timed(site.checkout.crabbox_command(&["sync-plan", "--json"]));
+        let plan: Value = serde_json::from_slice(&printed).expect("the plan is JSON");
+        assert_eq!(plan["candidate"]["files"], site.files, "the plan and Git list different files");
+        time
+    };
+    let [ours, git] = race(site.runs, || site.end_keeper(), [&plan, &|| site.git_status()]);
+    site.large_row("`sync-plan`, no keeper", 1.5).print_times(&ours, "`git status`", &git);
+}
+
+/// crabbox also connects and installs its agent, while rsync finds its connection open.
+pub fn first(site: &Site) {
+    let link = site.bed.link();
+    site.bare_ssh();
+    let forget = || {
+        site.end_keeper();
+        let wipe = format!("rm -rf home/.config/crabbox box/.local box/{MIRROR}; sync");
+        timed(site.bed.root().command("sh", &["-ec", &wipe]));
+        link.take_traffic();
+    };
+    let links = [("loopback", Duration::ZERO, None), ("50 ms and 100 Mbit/s", DISTANT, Some(100_000_000 / 8))];
+    for (name, round_trip, rate) in links {
+        link.set_round_trip(round_trip);
+        link.set_rate(rate);
+        let sent = [Cell::new(0.0), Cell::new(0.0)];
+        let metered = |rival: usize, time| {
+            sent[rival].set(link.take_traffic().up as f64 / 1e6);
+            time
+        };
+        let crabbox = || metered(0, site.run(&site.checkout, &[]));
+        let [ours, rsync] = race(site.runs.min(3), forget, [&crabbox, &|| metered(1, site.rsync_and_ssh())]);
+        let case = format!("first sync, {name}");
+        let mut row = site.row(&case, None);
+        row.also = format!("sent {:.1} MB, rsync {:.1} MB", sent[0].get(), sent[1].get());
+        row.print_times(&ours, "rsync + ssh", &rsync);
+    }
+    link.set_round_trip(Duration::ZERO);
+    link.set_rate(None);
+}
+
+pub fn warm(site: &Site) {
+    warm_runs(site, "loopback", Duration::ZERO, 1.5);
+}
+
+pub fn distant(site: &Site) {
+    warm_runs(site, "50 ms", DISTANT, 0.6);
+}
+
+fn warm_runs(site: &Site, link: &str, round_trip: Duration, target: f64) {
+    site.rsync_and_ssh();
+    site.warm_up();
+    site.bed.link().set_round_trip(round_trip);
+    let (crabbox, ssh) = (|| site.leased_run(), || site.bare_ssh());
+    let measure = |state: &str, before: &dyn Fn(), with_rsync: bool| {
+        let case = format!("warm run, {state}, {link}");
+        let mut row = site.row(&case, Some(target));
+        let [ours, bare] = if with_rsync {
+            let [ours, bare, rsync] = race(site.runs, before, [&crabbox, &ssh, &|| site.rsync_and_ssh()]);
+            row.also = format!("rsync + ssh {}", times(&rsync));
+            [ours, bare]
+        } else {
+            race(site.runs, before, [&crabbox, &ssh])
+        };
+        row.print_times(&ours, "bare ssh", &bare);
+    };
+    measure("unchanged", &|| {}, true);
+    measure("one edit", &|| site.edit(), true);
+
+    // A small tree makes up the number with untracked files.
+    let spread = site.sources.iter().step_by((site.sources.len() / DIRTY_FILES).max(1)).cloned();
+    spread.chain((0..).map(|n| format!("untracked-{n}"))).take(DIRTY_FILES).for_each(|path| site.append_to(&path));
+    crabbox();
+    measure("one edit among 500 dirty files", &|| site.edit(), false);
+    site.checkout.sh("git checkout -q .; git clean -qf; echo '*.built' >>.git/info/exclude");
+
+    let build = |files| {
+        write_ignored_files(site, files);
+        site.edit();
+    };
+    measure("one edit after 10,000 ignored files on the box", &|| build(IGNORED_FILES), false);
+    build(0);
+    site.bed.link().set_round_trip(Duration::ZERO);
+}
+
+/// Replaces the last call's files. They go beside the sources, as a build's objects do, so the agent hears of each.
+fn write_ignored_files(site: &Site, files: usize) {
+    let folders = site.sources.iter().map(|path| path.rsplit_once('/').map_or(".", |(folder, _)| folder));
+    let folders: Vec<_> = folders.collect::<BTreeSet<_>>().into_iter().take(100).collect();
+    let each = files.div_ceil(folders.len());
+    let script = format!("for d; do (cd \"$d\"; rm -f *.built; for n in $(seq {each}); do echo >$n.built; done); done");
+    timed(
+        site.checkout
+            .crabbox_command(&[&["run", "--id", HOST, "--", "sh", "-ec", &script, "sh"], &folders[..]].concat()),
+    );
+}
+
+/// crabbox connects afresh, while rsync finds its connection open.
+pub fn restart(site: &Site) {
+    site.rsync_and_ssh();
+    site.warm_up();
+    let [ours, rsync] = race(site.runs, || site.end_keeper(), [&|| site.leased_run(), &|| site.rsync_and_ssh()]);
+    site.large_row("first run after the keeper has gone", 0.7).print_times(&ours, "rsync + ssh", &rsync);
+}
+
+pub fn scan(site: &Site) {
+    site.warm_up();
+    let scanning = site.checkout.with_env("CRABBOX_SYNC_WATCH", "0");
+    let crabbox = || site.run(&scanning, &["--id", HOST]);
+    crabbox();
+    let [ours, git] = race(site.runs, || site.edit(), [&crabbox, &|| site.git_status()]);
+    site.large_row("warm run, one edit, client scans", 0.5).print_times(&ours, "`git status`", &git);
+}
+
+pub fn idle(site: &Site) {
+    site.warm_up();
+    sleep(SETTLING);
+    let sides = [("keeper", Role::Keeper), ("agent", Role::Agent)].map(|(name, role)| {
+        let processes = site.bed.processes(role);
+        assert!(!processes.is_empty(), "no {name} is running");
+        (name, cpu_ms(&processes), processes)
+    });
+    sleep(IDLE);
+    for (name, cpu_before, processes) in sides {
+        let resident = processes.iter().map(|process| mebibytes(process, "VmRSS")).sum();
+        site.large_row(&format!("idle {name}, resident"), 60.0).print_amount(resident, "MiB");
+        site.large_row(&format!("idle {name}, CPU in {IDLE:?}"), 0.0)
+            .print_amount(cpu_ms(&processes) - cpu_before, "ms");
+    }
+}
+
+/// User and system time, which the kernel reports in hundredths of a second.
+fn cpu_ms(processes: &[Process]) -> f64 {
+    let ticks = |process: &Process| -> f64 {
+        let stat = process.proc_file("stat");
+        let fields = stat.rsplit_once(") ").expect("the process is alive").1.split(' ');
+        fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().expect("a count of ticks")).sum()
+    };
+    processes.iter().map(ticks).sum::<f64>() * 10.0
+}

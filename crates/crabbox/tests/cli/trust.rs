@@ -1,0 +1,54 @@
+//! A repository's config needs the user's approval for anything that could do harm.
+
+use crate::fixture::{Mode, assert_file_set};
+
+#[test]
+fn risky_keys_are_refused_by_name() {
+    let (bed, app) = Mode::Ssh.app();
+    let cases = [
+        ("static: {host: direct}", "static.host"),
+        ("static: {user: other}", "static.user"),
+        ("static: {workRoot: /dev/null}", "static.workRoot"),
+        ("ssh: {key: ./key}", "ssh.key"),
+        ("workRoot: /dev/null", "workRoot"),
+        ("sync: {extra: [.env]}", "sync.extra"),
+        ("env: {allow: [CI, 'AWS_*']}", "env.allow"),
+    ];
+    for file in ["crabbox.yaml", ".crabbox.yaml"] {
+        for (content, key) in cases {
+            app.write(file, content);
+            app.run(&[], "echo started").fails(2, &[key, "crabbox trust"]).prints("");
+        }
+        // Naming a file does not make it the user's own.
+        app.with_env("CRABBOX_CONFIG", file).run(&[], "echo started").fails(2, &["env.allow"]);
+        app.write(file, "");
+    }
+    assert_eq!(bed.link().take_traffic().connections, 0);
+}
+
+#[test]
+fn harmless_keys_need_no_approval() {
+    let (_bed, app) = Mode::Local.app();
+    app.write(".crabbox.yaml", "sync: {exclude: ['.*'], include: [a.txt], warnFiles: 99}\nenv: {allow: [CI]}");
+    assert_file_set(&app, "a.txt");
+}
+
+#[test]
+fn approval_covers_worktrees_and_lapses_when_the_values_change() {
+    let bed = Mode::Local.bed();
+    let app = bed.repo("app", "echo '*.env' >.gitignore; echo 'sync: {extra: [test.env]}' >.crabbox.yaml");
+    app.sh("put test.env prod.env; git worktree add -q ../side; cp -a . ../copy");
+    let before = app.tree();
+    let approved = app.sh("crabbox trust 2>&1");
+    assert!(approved.contains("sync.extra") && approved.contains("test.env"), "{approved}");
+    app.tree().assert_equals(&before);
+
+    assert_eq!(app.output("ls"), "test.env\n");
+    app.at("../side").run(&[], "true").succeeds();
+    app.at("../copy").run(&[], "true").fails(2, &["sync.extra"]);
+
+    app.write(".crabbox.yaml", "# reworded\nsync: {warnFiles: 99, extra: [test.env]}");
+    assert_eq!(app.output("ls"), "test.env\n");
+    app.write(".crabbox.yaml", "sync: {extra: [test.env, prod.env]}");
+    app.run(&[], "ls").fails(2, &["sync.extra"]).prints("");
+}
