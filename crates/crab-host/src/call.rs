@@ -101,6 +101,15 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// What went wrong. An unarranged request comes first, as it is the likely cause of anything that followed.
+    pub fn error(&self) -> Option<String> {
+        match (&self.unarranged, &self.result) {
+            (Some(request), Err(Failure::Stopped(stop))) => Some(format!("{request}; then {stop}")),
+            (Some(request), _) => Some(request.to_string()),
+            (None, result) => result.as_ref().err().map(Failure::to_string),
+        }
+    }
+
     pub fn stop(&self) -> Option<&Stop> {
         if let Err(Failure::Stopped(stop)) = &self.result { Some(stop) } else { None }
     }

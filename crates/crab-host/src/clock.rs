@@ -47,7 +47,8 @@ impl Clock {
 
     pub fn now(&self) -> Moment {
         let cpu = thread_cpu() - self.cpu_at_start - Duration::from_nanos(self.unbilled_nanos.load(Relaxed));
-        Moment { cpu, waited: self.start.elapsed() }
+        // Whole microseconds, so that the parts of a chain add up to it exactly.
+        Moment { cpu: Duration::from_micros(micros(cpu)), waited: self.start.elapsed() }
     }
 
     pub fn deadline(&self) -> Instant {

@@ -6,8 +6,9 @@ use crate::clock::{Moment, TIME_LIMIT, micros};
 use crate::image::Instrumentation;
 use crate::{Budget, MIB, Resource, Stop, Usage};
 
-/// One page fault or interrupt can double a very short call's CPU, so the limit is enforced this much late.
-const CPU_GRACE: Duration = Duration::from_millis(1);
+/// A few page faults can double a very short call's CPU, so the limit is enforced late by three times the budget, up
+/// to this many microseconds.
+const MAX_CPU_GRACE: u64 = 1000;
 
 /// Tables live outside linear memory. Real programs have tens of thousands of elements.
 const MAX_TABLE_ELEMENTS: usize = 10_000_000;
@@ -89,7 +90,7 @@ impl Meter {
     }
 
     fn bill_reservation(&mut self, now: Moment) {
-        let held = micros(now.elapsed()).saturating_sub(micros(self.reserved_until));
+        let held = micros(now.elapsed().saturating_sub(self.reserved_until));
         self.reserved_mib_us = self.reserved_mib_us.saturating_add(held.saturating_mul(self.budget.memory));
         self.reserved_until = now.elapsed();
     }
@@ -97,7 +98,8 @@ impl Meter {
     fn cpu_limit(&self) -> Duration {
         // Instrumented code gets room for its own overhead; the run on plain code then holds it to the real limit.
         let overhead = if self.instrumentation == Instrumentation::None { 0 } else { self.budget.cpu / 4 };
-        Duration::from_micros(self.budget.cpu.saturating_add(overhead)) + CPU_GRACE
+        let grace = self.budget.cpu.saturating_mul(3).min(MAX_CPU_GRACE);
+        Duration::from_micros(self.budget.cpu.saturating_add(overhead + grace))
     }
 
     fn memory_limit(&self) -> u64 {
@@ -149,10 +151,12 @@ mod tests {
     }
 
     #[test]
-    fn cpu_is_stopped_one_millisecond_past_the_budget_without_the_childrens() {
-        let mut meter = Meter::start("tool", Budget { cpu: 500, ..Budget::DEFAULT }, Instrumentation::None, at(0, 0));
-        meter.exclude_child(Duration::from_micros(9000));
-        assert!(meter.check(at(10_500, 0)).is_ok());
-        assert!(matches!(meter.check(at(10_501, 0)), Err(Stop::Overrun { resource: Resource::Cpu, limit: 500, .. })));
+    fn cpu_is_stopped_just_past_its_grace_and_without_the_childrens() {
+        for (cpu, allowed) in [(1, 4), (100, 400), (500, 1500), (100_000, 101_000)] {
+            let mut meter = Meter::start("tool", Budget { cpu, ..Budget::DEFAULT }, Instrumentation::None, at(0, 0));
+            meter.exclude_child(Duration::from_micros(9000));
+            assert!(meter.check(at(9000 + allowed, 0)).is_ok());
+            assert!(matches!(meter.check(at(9001 + allowed, 0)), Err(Stop::Overrun { resource: Resource::Cpu, .. })));
+        }
     }
 }

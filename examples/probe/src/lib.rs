@@ -2,6 +2,8 @@
 
 #![cfg(target_arch = "wasm32")]
 
+mod wasi;
+
 use std::arch::wasm32::{memory_grow, memory_size, unreachable};
 use std::hint::black_box;
 use std::time::{Duration, UNIX_EPOCH};
@@ -36,6 +38,10 @@ enum Step {
         written: Option<u64>,
         memory: Option<u64>,
     },
+    /// Requests these paths of example.com through WASI, all at once.
+    FetchTogether(Vec<String>),
+    /// What WASI shows of the host.
+    LookAround,
     Caller,
     Now,
     Random,
@@ -80,6 +86,8 @@ fn take(step: Step) -> Result<Json> {
         }
         Step::Call { tool, args } => crab_sdk::call(&tool, args)?,
         Step::Limit { cpu, read, written, memory } => json!(crab_sdk::limit(Limits { cpu, read, written, memory })),
+        Step::FetchTogether(paths) => json!(wasi::fetch_together(&paths)?),
+        Step::LookAround => wasi::look_around(),
         Step::Caller => json!([crab_sdk::caller().identity, crab_sdk::caller().tool]),
         Step::Now => json!(crab_sdk::now().duration_since(UNIX_EPOCH)?.as_millis()),
         Step::Random => json!(crab_sdk::random(8)),
