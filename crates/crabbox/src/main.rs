@@ -1,1 +1,68 @@
-fn main() {}
+//! `crabbox` runs a command on a remote box against your dirty checkout.
+//!
+//! This crate is the user's side of it: flags, the environment and the terminal. The same program is also the keeper,
+//! the agent of the `local` provider, and ssh's prompt helper.
+
+mod agents;
+mod app;
+mod args;
+mod commands;
+mod lease;
+mod output;
+mod run;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use crabbox_client::{Program, askpass, keeper};
+use crabbox_wire::{FailureKind, Result};
+
+use crate::args::Command;
+
+fn main() -> ExitCode {
+    std::panic::set_hook(Box::new(|panic| {
+        output::error(&FailureKind::Other.because(format!("internal error: {panic}")).hint("this is a bug in crabbox"));
+    }));
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    match std::panic::catch_unwind(|| dispatch(&arguments)) {
+        Ok(Ok(code)) => code,
+        Ok(Err(failure)) => output::error(&failure).into(),
+        Err(_) => ExitCode::FAILURE,
+    }
+}
+
+fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
+    let other = |error| FailureKind::Other.because(error);
+    let program = agents::this_program().map_err(other)?;
+    match arguments {
+        [role, rest @ ..] if role == "__agent" => return Ok(crabbox_agent::main(&program.agent_launcher(), rest)),
+        [role, socket, root] if role == "__keeper" => {
+            keeper::serve(program, Path::new(socket), Path::new(root)).map_err(other)?
+        }
+        _ => match askpass::answer(arguments) {
+            Some(answered) => answered.map_err(other)?,
+            None => return execute(program, args::parse(arguments)?),
+        },
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn execute(program: Program, command: Command) -> Result<ExitCode> {
+    let load = || app::App::load(program);
+    match command {
+        Command::Run(args) => return Ok(run::run(load, &args).into()),
+        Command::Warmup(args) => return Ok(commands::warmup(load, &args).into()),
+        Command::SyncPlan(args) => commands::sync_plan(&load()?, &args),
+        Command::Stop(args) => commands::stop(load()?, &args),
+        Command::List(args) => commands::list(load()?, &args),
+        Command::Status(args) => commands::status(load()?, &args),
+        Command::Inspect(args) => commands::inspect(load()?, &args),
+        Command::Ssh(args) => commands::ssh(load()?, &args),
+        Command::Cleanup(args) => commands::cleanup(load()?, &args),
+        Command::Config(command) => commands::config(load, &command),
+        Command::Trust(args) => commands::trust(&args),
+        Command::Version => output::print(format!("crabbox {}\n", env!("CARGO_PKG_VERSION"))),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}

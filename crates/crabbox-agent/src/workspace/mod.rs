@@ -1,0 +1,221 @@
+//! One workspace, and the sync that brings it to a tree: stage the content, plan, then apply.
+
+mod apply;
+mod layout;
+mod monitor;
+mod plan;
+mod stage;
+
+use std::fs::File;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use crabbox_tree::{Blob, Buckets, Context, Draft, Index, Journal, RelPath, Result, Root, TreeId, remove_all, sys};
+use crabbox_wire::{self as wire, Applied, Begin, Failure, FailureKind, Run, Verify};
+
+pub use self::layout::{Hold, Layout};
+use self::monitor::Monitor;
+use self::plan::Plan;
+use self::stage::Stage;
+
+pub struct Workspace {
+    pub layout: Layout,
+    state: Root,
+    root: Root,
+    /// What syncs have placed. A path without a digest is ours, but is no part of the tree.
+    index: Index,
+    journal: Journal,
+    monitor: Monitor,
+    notices: Vec<String>,
+}
+
+/// A sync under way. It has the workspace's lock.
+pub struct Transaction {
+    pub draft: Draft,
+    pub stage: Stage,
+    begin: Begin,
+    _lock: File,
+}
+
+impl Transaction {
+    /// Clears up after a failure. After a lost link the stage stays instead, and the next sync resumes from it.
+    pub fn abandon(mut self) {
+        let _ = self.stage.clear();
+    }
+}
+
+pub enum Outcome {
+    Applied(Applied),
+    Need(Vec<RelPath>),
+    Differs(Buckets),
+    Busy(Vec<Run>),
+}
+
+impl Workspace {
+    pub fn open(work_root: &Path, wanted: wire::Workspace) -> Result<Self, Failure> {
+        let open = || {
+            let layout = Layout::at(&work_root.join(&wanted.key));
+            let workdir = layout.home.join(layout.create(wanted)?.name);
+            if workdir.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+                remove_all(&workdir)?;
+            }
+            sys::make_private(&workdir)?;
+            let (state, root) = (Root::open(&layout.state)?, Root::open(&workdir)?);
+            let (journal, monitor) = (Journal::new(&layout.state.join("journal")), Monitor::new(&root));
+            Result::Ok(Self { layout, state, root, index: Index::default(), journal, monitor, notices: Vec::new() })
+        };
+        open().map_err(|error: crabbox_tree::Error| Failure::from(error).of_kind(FailureKind::Remote))
+    }
+
+    pub fn workdir(&self) -> &Path {
+        self.root.path()
+    }
+
+    pub fn index(&self) -> &Index {
+        &self.index
+    }
+
+    pub fn is_intact(&self) -> bool {
+        self.state.is_in_place() && self.root.is_in_place()
+    }
+
+    pub fn take_notices(&mut self) -> Vec<String> {
+        let advice = self.monitor.take_advice();
+        let advice =
+            advice.map(|setting| format!("the box is scanned on every run; raise {setting} there to avoid that"));
+        self.notices.drain(..).chain(advice).collect()
+    }
+
+    /// Follows file events until `other` is readable, and says whether it was in time.
+    pub fn watch_until(&mut self, other: BorrowedFd, timeout: Option<Duration>) -> bool {
+        self.monitor.follow_until(&mut self.index, other, timeout)
+    }
+
+    /// Starts a sync, unless it must wipe the working folder and runs are using it.
+    pub fn begin(&mut self, lock: File, begin: Begin) -> Result<Result<Transaction, Vec<Run>>> {
+        lock.set_modified(SystemTime::now()).context("write", self.layout.state.display())?;
+        self.catch_up()?;
+        if begin.wipe || !self.journal.exists() {
+            let holders = self.layout.holders();
+            if !holders.is_empty() {
+                return Ok(Err(holders));
+            }
+            self.start_afresh(&begin)?;
+        }
+        match begin.verify {
+            Verify::Events => {}
+            Verify::Stat => self.monitor.doubt_everything(),
+            Verify::Content => self.index.distrust_all(),
+        }
+        // The box's scan overlaps with whatever the client still has to send.
+        self.monitor.suspects(&self.root, &mut self.index);
+        let stage = Stage::new(self.layout.state.join("stage"));
+        Ok(Ok(Transaction { draft: Draft::default(), stage, begin, _lock: lock }))
+    }
+
+    pub fn commit(&mut self, transaction: &mut Transaction, tree: Option<TreeId>) -> Result<Outcome> {
+        let Some(tree) = tree else { return Ok(Outcome::Applied(Applied::default())) };
+        let Transaction { draft, stage, begin, .. } = transaction;
+        if draft.id(&self.index) != tree {
+            return Ok(Outcome::Differs(self.index.buckets()));
+        }
+        let plan = self.plan(draft, begin.delete)?;
+        if !plan.steps.is_empty() {
+            let holders = self.layout.holders();
+            if !holders.is_empty() {
+                return Ok(Outcome::Busy(holders));
+            }
+        }
+        let missing = stage.gather(plan.content(), &self.root, &self.index)?;
+        if !missing.is_empty() {
+            return Ok(Outcome::Need(missing));
+        }
+        self.adopt(plan.adopted)?;
+        let applied = self.apply(&plan.steps, stage, self.layout.kept(begin.run))?;
+        stage.clear()?;
+        Ok(Outcome::Applied(applied))
+    }
+
+    /// Looks at what has changed while nobody waits, so that the next run need not.
+    pub fn tidy(&mut self, sweep: bool) {
+        if sweep {
+            self.layout.forget_old_runs();
+            self.monitor.doubt_everything();
+        }
+        if (sweep || self.monitor.has_backlog())
+            && self.is_intact()
+            && let Ok(Some(_lock)) = self.layout.try_lock()
+        {
+            // The next sync meets the same error, and has someone to tell.
+            let _ = self
+                .catch_up()
+                .and_then(|()| self.plan(&Draft::default(), false))
+                .and_then(|plan| self.adopt(plan.adopted));
+        }
+    }
+
+    /// The buckets of what is really on disk, and the content of each that differs from `theirs`.
+    pub fn survey(&mut self, _lock: File, theirs: &Buckets) -> Result<(Buckets, Vec<(RelPath, Blob)>)> {
+        self.catch_up()?;
+        self.monitor.doubt_everything();
+        let mut real: std::collections::BTreeMap<_, _> =
+            self.index.blobs().map(|(path, blob)| (path.clone(), blob)).collect();
+        for step in self.plan(&Draft::default(), false)?.steps {
+            match step.found.and_then(|found| found.blob()) {
+                Some(blob) => real.insert(step.path, blob),
+                None => real.remove(&step.path),
+            };
+        }
+        let ours = Buckets::of(real.iter().map(|(path, blob)| (path, *blob)));
+        let differing = ours.differing(theirs);
+        Ok((ours, real.into_iter().filter(|(path, _)| differing.contains(path)).collect()))
+    }
+
+    /// Learns what other agents have placed.
+    fn catch_up(&mut self) -> Result<()> {
+        match self.journal.catch_up(&mut self.index)? {
+            Some(paths) => self.monitor.suspect(paths),
+            None => self.monitor.doubt_everything(),
+        }
+        Ok(())
+    }
+
+    fn plan(&mut self, draft: &Draft, delete: bool) -> Result<Plan> {
+        let suspects = self.monitor.suspects(&self.root, &mut self.index);
+        let mut paths: Vec<_> = draft.paths().chain(suspects).chain(self.index.doubtful()).cloned().collect();
+        paths.sort();
+        paths.dedup();
+        let plan = Plan::make(&self.root, &self.index, draft, paths, delete)?;
+        self.monitor.keep_suspecting(
+            plan.steps.iter().map(|step| step.path.clone()).filter(|path| self.index.get(path).is_some()),
+        );
+        Ok(plan)
+    }
+
+    /// Records what is already right on disk.
+    fn adopt(&mut self, updates: Vec<(RelPath, Option<crabbox_tree::Entry>)>) -> Result<()> {
+        let paths: Vec<_> = updates.iter().map(|(path, _)| path.clone()).collect();
+        // A path that is new to the index may lie in a folder that is not watched yet.
+        self.monitor.suspect(paths.iter().filter(|path| self.index.blob(path).is_none()).cloned());
+        self.index.set_all(updates);
+        if paths.is_empty() { Ok(()) } else { self.journal.save(&self.index, &paths) }
+    }
+
+    /// Empties the working folder. Without a journal nothing says which files are ours, so they are all kept aside.
+    fn start_afresh(&mut self, begin: &Begin) -> Result<()> {
+        let workdir = self.workdir().to_owned();
+        for entry in workdir.read_dir().context("read", workdir.display())?.flatten() {
+            if begin.wipe {
+                remove_all(&entry.path())?;
+                continue;
+            }
+            let kept = self.layout.kept(begin.run);
+            sys::make_private(&kept)?;
+            std::fs::rename(entry.path(), kept.join(entry.file_name())).context("move", entry.path().display())?;
+            self.notices = vec![format!("the workspace had lost its journal; its files are now in {}", kept.display())];
+        }
+        self.index = Index::default();
+        self.journal.rewrite(&self.index)
+    }
+}

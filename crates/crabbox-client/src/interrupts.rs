@@ -1,0 +1,53 @@
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use crabbox_tree::sys;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+type Listener = Box<dyn FnMut(i32) + Send>;
+
+/// Ctrl-C and its relatives, passed to whichever step of a run is under way. The default never fires.
+#[derive(Clone, Default)]
+pub struct Interrupts(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    first: Option<i32>,
+    listener: Option<Listener>,
+}
+
+impl Interrupts {
+    pub fn catch() -> io::Result<Self> {
+        let caught = [SIGINT, SIGQUIT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP));
+        let (mut signals, interrupts) = (signal_hook::iterator::Signals::new(caught)?, Self::default());
+        let state = interrupts.0.clone();
+        std::thread::spawn(move || {
+            for signal in &mut signals {
+                let mut state = sys::locked(&state);
+                state.first.get_or_insert(signal);
+                state.listener.iter_mut().for_each(|listener| listener(signal));
+            }
+        });
+        Ok(interrupts)
+    }
+
+    pub fn first(&self) -> Option<i32> {
+        sys::locked(&self.0).first
+    }
+
+    /// Replaces the listener, which must not block. It hears at once of a signal that has come already.
+    pub fn listen(&self, mut listener: impl FnMut(i32) + Send + 'static) {
+        let mut state = sys::locked(&self.0);
+        state.first.into_iter().for_each(&mut listener);
+        state.listener = Some(Box::new(listener));
+    }
+}
+
+/// As under `nohup`.
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: with no new action, this only fills in `current`, for which all zeroes are valid.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut current) == 0 && current.sa_sigaction == libc::SIG_IGN
+    }
+}

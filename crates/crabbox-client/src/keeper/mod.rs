@@ -1,0 +1,141 @@
+//! The keeper: one checkout's index and idle connections. It only saves time, and the same code runs inside the CLI
+//! where a daemon cannot.
+
+mod caller;
+mod daemon;
+pub(crate) mod socket;
+
+use std::collections::HashMap;
+use std::ops::{Deref, DerefMut};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::Duration;
+
+use crabbox_providers::Pipe;
+use crabbox_tree::{TreeId, sys};
+use crabbox_wire::{Result, Verify};
+
+pub(crate) use self::caller::Caller;
+pub use self::daemon::serve;
+use crate::connect::{Connection, Pool};
+use crate::mirror::Mirror;
+use crate::{Done, Job, Program, Request, Source, Target, sync};
+
+/// Events are collected this often while they keep coming, which keeps the kernel's queue short.
+const BATCHING: Duration = Duration::from_millis(25);
+
+pub(crate) struct Keeper {
+    pub program: Program,
+    pub pool: Pool,
+    mirror: Mutex<Option<Mirror>>,
+    /// The tree that each box was last known to hold.
+    trees: Mutex<HashMap<Pipe, TreeId>>,
+}
+
+pub(crate) struct MirrorGuard<'a>(MutexGuard<'a, Option<Mirror>>);
+
+impl Keeper {
+    pub fn new(program: Program) -> Arc<Self> {
+        Arc::new(Self { program, pool: Pool::default(), mirror: Mutex::default(), trees: Mutex::default() })
+    }
+
+    /// Does the job, and hands over the connection that it was done on.
+    pub fn work(self: &Arc<Self>, Request { target, job }: Request, caller: &mut Caller) -> Result<(Connection, Done)> {
+        let source = match job {
+            Job::Sync(job) => {
+                return sync::sync(self, &target, *job, caller)
+                    .map(|(connection, synced)| (connection, Done::Synced(synced)));
+            }
+            Job::Survey(source) => Some(source),
+            Job::Connect => None,
+        };
+        let connection = self.pool.take(&target).map_or_else(|| Connection::start(&self.program, &target, 0), Ok)?;
+        let mut connection = connection.greet(&self.program, &target, caller)?;
+        let survey = source.map(|source| sync::survey(self, &mut connection, &target, &source, caller)).transpose()?;
+        Ok((connection, survey.map_or(Done::Connected, Done::Surveyed)))
+    }
+
+    pub fn mirror(self: &Arc<Self>, source: &Source) -> Result<MirrorGuard<'_>> {
+        let mut slot = self.mirror.lock().unwrap_or_else(|poisoned| {
+            // An index that a panic left half changed cannot be believed.
+            self.mirror.clear_poison();
+            let mut slot = poisoned.into_inner();
+            *slot = None;
+            slot
+        });
+        let is_new = match &mut *slot {
+            Some(mirror) => mirror.configure(source)?,
+            None => slot.replace(Mirror::open(source)?).is_none(),
+        };
+        let mirror = MirrorGuard(slot);
+        if let Some(events) = mirror.checkout.readiness().filter(|_| is_new) {
+            let (keeper, events) = (Arc::downgrade(self), Arc::downgrade(&events));
+            std::thread::spawn(move || follow(&keeper, &events));
+        }
+        Ok(mirror)
+    }
+
+    pub fn likely_tree(self: &Arc<Self>, target: &Target, source: &Source) -> Result<TreeId> {
+        let known = sys::locked(&self.trees).get(&target.pipe).copied();
+        known.map_or_else(|| Ok(self.mirror(source)?.saved), Ok)
+    }
+
+    pub fn note_tree(&self, target: &Target, tree: TreeId) {
+        sys::locked(&self.trees).insert(target.pipe.clone(), tree);
+    }
+
+    pub fn save(&self) {
+        self.tend(Mirror::save);
+    }
+
+    /// Finds the writes that raise no event, such as those through a hard link made elsewhere.
+    fn sweep(&self) {
+        // An error will meet the next run, which has someone to tell.
+        self.tend(|mirror| drop(mirror.list(Verify::Stat)));
+        sys::release_memory();
+    }
+
+    fn tend(&self, chore: impl FnOnce(&mut Mirror)) {
+        if let Ok(Some(mirror)) = self.mirror.lock().as_deref_mut() {
+            chore(mirror);
+        }
+    }
+}
+
+/// Keeps the listing current between runs, so that a run finds little left to do.
+fn follow(keeper: &Weak<Keeper>, events: &Weak<OwnedFd>) -> Option<()> {
+    loop {
+        let (keeper, events) = (keeper.upgrade()?, events.upgrade()?);
+        let arrives = |timeout| sys::readable([Some(events.as_fd())], timeout) == [true];
+        // The timeout lets this thread end once its checkout has been replaced.
+        if !arrives(Some(Duration::from_secs(60))) {
+            continue;
+        }
+        loop {
+            let mut is_ours = false;
+            keeper.tend(|mirror| {
+                is_ours = mirror.checkout.readiness().is_some_and(|current| Arc::ptr_eq(&current, &events));
+                mirror.checkout.take_events();
+            });
+            is_ours.then(|| std::thread::sleep(BATCHING))?;
+            if !arrives(Some(Duration::ZERO)) {
+                break;
+            }
+        }
+        keeper.tend(|mirror| drop(mirror.list(Verify::Events)));
+    }
+}
+
+impl Deref for MirrorGuard<'_> {
+    type Target = Mirror;
+
+    fn deref(&self) -> &Mirror {
+        self.0.as_ref().expect("a guard is made for an open mirror")
+    }
+}
+
+impl DerefMut for MirrorGuard<'_> {
+    fn deref_mut(&mut self) -> &mut Mirror {
+        self.0.as_mut().expect("a guard is made for an open mirror")
+    }
+}

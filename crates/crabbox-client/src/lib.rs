@@ -1,0 +1,49 @@
+//! The keeper, and the pipeline that every run goes through.
+//!
+//! The keeper holds a checkout's index and its idle connections. Asked for a [`Job`], it does the job on one of those
+//! connections and then lends the pipe to the caller, who speaks to the command directly. So output never passes
+//! through the keeper, and a run survives its death.
+//!
+//! ```no_run
+//! # use crabbox_client::{Access, Interrupts, Job, Request, Target};
+//! # fn example(access: &Access, target: Target) -> crabbox_wire::Result<()> {
+//! let request = Request { target, job: Job::Connect };
+//! let mut loan = access.borrow(request, &Interrupts::default(), &mut |event| eprintln!("{event:?}"))?;
+//! println!("{} workspaces", loan.workspaces()?.len());
+//! loan.give_back();
+//! # Ok(())
+//! # }
+//! ```
+
+mod access;
+pub mod askpass;
+mod connect;
+mod interrupts;
+pub mod keeper;
+mod loan;
+mod mirror;
+mod program;
+mod request;
+mod session;
+mod sync;
+mod upload;
+
+pub use access::Access;
+pub use interrupts::Interrupts;
+pub use loan::Loan;
+pub use program::{AgentImage, Program};
+pub use request::{Change, Done, Event, Job, Phases, Request, Source, Survey, SyncJob, Synced, Target};
+pub use session::{Exit, has_stdin};
+
+use crabbox_wire::{Failure, FailureKind};
+
+/// A checkout's error as the user will read it.
+pub fn source_failure(error: crabbox_source::Error) -> Failure {
+    match error {
+        crabbox_source::Error::Tree(error) => error.into(),
+        error => {
+            let kind = if error.is_usage() { FailureKind::Usage } else { FailureKind::Sync };
+            Failure { hint: error.hint().map(str::to_owned), ..kind.because(error) }
+        }
+    }
+}

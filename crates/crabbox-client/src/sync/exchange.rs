@@ -1,0 +1,87 @@
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use crabbox_providers::Pipe;
+use crabbox_wire::{Failure, FailureKind, Reply, Request, frame};
+
+use crate::connect::Connection;
+use crate::keeper::Caller;
+use crate::{Event, Target};
+
+/// Less than this waits for more, so that a small round leaves in one packet.
+const BUFFER: usize = 64 << 10;
+
+pub enum Stop {
+    /// The connection is of no more use, but another may do.
+    Lost,
+    Failed(Failure),
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+/// Requests to an agent and its replies, for as long as the caller waits.
+pub struct Exchange<'a, 'c> {
+    pub caller: &'a mut Caller<'c>,
+    pub compresses: bool,
+    connection: &'a mut Connection,
+    deadline: Instant,
+    unsent: Vec<u8>,
+}
+
+impl<'a, 'c> Exchange<'a, 'c> {
+    pub fn new(
+        connection: &'a mut Connection,
+        target: &Target,
+        caller: &'a mut Caller<'c>,
+        patience: Duration,
+    ) -> Self {
+        let compresses = !matches!(target.pipe, Pipe::Local { .. });
+        Self { caller, compresses, connection, deadline: Instant::now() + patience, unsent: Vec::new() }
+    }
+
+    pub fn send(&mut self, request: &Request) -> Result<(), Stop> {
+        self.send_frame(&frame::encode(request, if self.compresses { frame::FAST } else { frame::PLAIN }))
+    }
+
+    pub fn send_frame(&mut self, frame: &[u8]) -> Result<(), Stop> {
+        self.unsent.extend(frame);
+        if self.unsent.len() < BUFFER { Ok(()) } else { self.flush() }
+    }
+
+    pub fn flush(&mut self) -> Result<(), Stop> {
+        self.time_left()?;
+        self.caller.wait(None, Some(Duration::ZERO))?;
+        let written = self.connection.to_box.write_all(&self.unsent);
+        self.unsent.clear();
+        // An agent that has stopped reading may have left a reason.
+        written.or_else(|_| {
+            loop {
+                self.receive()?;
+            }
+        })
+    }
+
+    pub fn receive(&mut self) -> Result<Reply, Stop> {
+        loop {
+            while !self.caller.wait(Some(self.connection.from_box.as_fd()), Some(self.time_left()?))? {}
+            match frame::read(&mut self.connection.from_box).map_err(|_| Stop::Lost)? {
+                Reply::Failed(failure) => return Err(failure.into()),
+                Reply::Notice(notice) => self.caller.tell(Event::Warning(notice)),
+                Reply::Opened(workdir) => return Ok(Reply::Opened(self.connection.workdir.insert(workdir).clone())),
+                reply => return Ok(reply),
+            }
+        }
+    }
+
+    fn time_left(&self) -> Result<Duration, Failure> {
+        let left = self.deadline.checked_duration_since(Instant::now());
+        left.ok_or_else(|| {
+            FailureKind::Sync.because("the sync timed out").hint("run again to resume, or raise sync.timeout")
+        })
+    }
+}

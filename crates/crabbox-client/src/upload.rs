@@ -1,0 +1,118 @@
+//! Sends files' content. Reading, compressing and sending overlap, in bounded memory.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use crabbox_tree::{Blob, Cursor, RelPath, Root};
+use crabbox_wire::frame::{self, Level};
+use crabbox_wire::{Piece, Request};
+use rayon::prelude::*;
+
+/// Small files are compressed together up to this size, and large ones are cut to it.
+const BATCH_BYTES: u64 = 1 << 20;
+const BATCH_FILES: usize = 1024;
+/// How many batches are made at once. As many again may wait to be sent.
+const WINDOW: usize = 8;
+
+struct Part<'a> {
+    path: &'a RelPath,
+    blob: Blob,
+    offset: u64,
+    length: u64,
+}
+
+/// Passes `send` one frame at a time, with how many bytes of content it holds.
+///
+/// A file that has changed since it was digested is sent as it is now. The box finds that it does not match, and asks
+/// again.
+pub fn upload<E>(
+    root: &Root,
+    files: &[(RelPath, Blob)],
+    compress: bool,
+    mut send: impl FnMut(&[u8], u64) -> Result<(), E>,
+) -> Result<(), E> {
+    let level = AtomicI32::new(if compress { frame::FAST } else { frame::PLAIN });
+    let encode = |batch: &Vec<Part>| {
+        let mut cursor = root.cursor();
+        let pieces = batch.iter().map(|part| part.read(&mut cursor)).collect();
+        (
+            frame::encode(&Request::Content(pieces), level.load(Ordering::Relaxed)),
+            batch.iter().map(|part| part.length).sum(),
+        )
+    };
+    let batches = batches(files);
+    if batches.len() <= 1 {
+        return batches.iter().map(encode).try_for_each(|(frame, content)| send(&frame, content));
+    }
+    std::thread::scope(|threads| {
+        let (ready, frames) = mpsc::sync_channel(WINDOW);
+        threads.spawn(move || {
+            let mut encoded =
+                batches.chunks(WINDOW).flat_map(|window| window.par_iter().map(encode).collect::<Vec<_>>());
+            encoded.try_for_each(|frame| ready.send(frame))
+        });
+        let (mut sent, mut blocked) = (0, Duration::ZERO);
+        frames.into_iter().try_for_each(|(frame, content)| {
+            let started = Instant::now();
+            send(&frame, content)?;
+            (sent, blocked) = (sent + frame.len(), blocked + started.elapsed());
+            if compress && blocked > Duration::from_millis(500) {
+                level.store(level_for(sent as f64 / blocked.as_secs_f64()), Ordering::Relaxed);
+                (sent, blocked) = (0, Duration::ZERO);
+            }
+            Ok(())
+        })
+    })
+}
+
+/// The highest level at which two cores still compress source code faster than the link carries it.
+fn level_for(bytes_per_second: f64) -> Level {
+    match bytes_per_second / 1e6 {
+        ..4.0 => 9,
+        ..16.0 => 5,
+        ..30.0 => 3,
+        _ => frame::FAST,
+    }
+}
+
+fn batches(files: &[(RelPath, Blob)]) -> Vec<Vec<Part<'_>>> {
+    let (mut batches, mut filled) = (Vec::<Vec<Part>>::new(), 0);
+    for (path, blob) in files {
+        for offset in (0..blob.size.max(1)).step_by(BATCH_BYTES as usize) {
+            let part = Part { path, blob: *blob, offset, length: BATCH_BYTES.min(blob.size - offset) };
+            filled += part.length;
+            match batches.last_mut() {
+                Some(batch) if filled <= BATCH_BYTES && batch.len() < BATCH_FILES => batch.push(part),
+                _ => {
+                    filled = part.length;
+                    batches.push(vec![part]);
+                }
+            }
+        }
+    }
+    batches
+}
+
+impl Part<'_> {
+    fn read(&self, cursor: &mut Cursor) -> Piece {
+        let mut bytes = Vec::with_capacity(self.length as usize);
+        let content = match self.offset {
+            0 => cursor.content(self.path, self.blob.kind).ok().flatten(),
+            offset => cursor
+                .open(self.path)
+                .ok()
+                .flatten()
+                .and_then(|mut file| file.seek(SeekFrom::Start(offset)).ok().map(|_| Box::new(file) as _)),
+        };
+        // An error shows when the file is digested again, which names it.
+        let _: Option<io::Result<_>> = content.map(|content| content.take(self.length).read_to_end(&mut bytes));
+        Piece {
+            digest: self.blob.digest,
+            first: self.offset == 0,
+            last: self.offset + self.length == self.blob.size,
+            bytes,
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Every setting.
+
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use crate::value::{Key, Spec, choice};
+
+choice!(Source { Git = "git", Directory = "directory" });
+
+macro_rules! keys {
+    ($($constant:ident: $type:ty = $name:literal $(.$option:ident($($argument:expr)?))*;)+) => {
+        $(pub static $constant: Key<$type> = Key::new($name)$(.$option($($argument)?))*;)+
+        pub(crate) static ALL: &[&Spec] = &[$(&$constant.spec),+];
+    };
+}
+
+keys! {
+    PROVIDER: Option<String> = "provider".env("PROVIDER");
+    PROFILE: String = "profile".env("PROFILE").default(&["default"]);
+    CLASS: String = "class".env("DEFAULT_CLASS").default(&["beast"]);
+    WORK_ROOT: Option<String> = "workRoot".env("WORK_ROOT").needs_trust();
+    TTL: Option<Duration> = "lease.ttl".also(&["ttl"]).env("TTL");
+    IDLE_TIMEOUT: Duration = "lease.idleTimeout".also(&["idleTimeout"]).env("IDLE_TIMEOUT").default(&["30m"]);
+
+    SYNC_SOURCE: Source = "sync.source".env("SYNC_SOURCE").default(&["git"]);
+    SYNC_EXCLUDE: Vec<String> = "sync.exclude".also(&["sync.excludes"]).appends();
+    SYNC_INCLUDE: Vec<String> = "sync.include".also(&["sync.includes"]).appends();
+    SYNC_EXTRA: Vec<String> = "sync.extra".appends().needs_trust();
+    SYNC_DELETE: bool = "sync.delete".env("SYNC_DELETE").default(&["true"]);
+    SYNC_CHECKSUM: bool = "sync.checksum".env("SYNC_CHECKSUM").default(&["false"]);
+    SYNC_FINGERPRINT: bool = "sync.fingerprint".env("SYNC_FINGERPRINT").default(&["true"]);
+    SYNC_WATCH: bool = "sync.watch".env("SYNC_WATCH").default(&["true"]);
+    SYNC_TIMEOUT: Duration = "sync.timeout".env("SYNC_TIMEOUT").default(&["15m"]);
+    SYNC_WARN_FILES: u64 = "sync.warnFiles".env("SYNC_WARN_FILES").default(&["50000"]);
+    SYNC_WARN_BYTES: u64 = "sync.warnBytes".env("SYNC_WARN_BYTES").default(&["5368709120"]);
+    SYNC_FAIL_FILES: u64 = "sync.failFiles".env("SYNC_FAIL_FILES").default(&["150000"]);
+    SYNC_FAIL_BYTES: u64 = "sync.failBytes".env("SYNC_FAIL_BYTES").default(&["21474836480"]);
+    SYNC_ALLOW_LARGE: bool = "sync.allowLarge".env("SYNC_ALLOW_LARGE").default(&["false"]);
+
+    ENV_ALLOW: Vec<String> = "env.allow".env("ENV_ALLOW").default(&["CI", "NODE_OPTIONS"]).needs_trust();
+
+    SSH_USER: Option<String> = "ssh.user".env("SSH_USER").needs_trust();
+    SSH_KEY: Option<String> = "ssh.key".env("SSH_KEY").needs_trust();
+    SSH_PORT: Option<NonZeroU16> = "ssh.port".env("SSH_PORT").needs_trust();
+    SSH_FALLBACK_PORTS: Vec<NonZeroU16> = "ssh.fallbackPorts".env("SSH_FALLBACK_PORTS").needs_trust();
+
+    STATIC_HOST: Option<String> = "static.host".env("STATIC_HOST").needs_trust();
+    STATIC_USER: Option<String> = "static.user".env("STATIC_USER").needs_trust();
+    STATIC_PORT: Option<NonZeroU16> = "static.port".env("STATIC_PORT").needs_trust();
+    STATIC_WORK_ROOT: Option<String> = "static.workRoot".env("STATIC_WORK_ROOT").needs_trust();
+    STATIC_ID: Option<String> = "static.id".env("STATIC_ID").needs_trust();
+    STATIC_NAME: Option<String> = "static.name".env("STATIC_NAME").needs_trust();
+}
+
+/// Keys in Crabbox's config files that mean nothing here, and that would otherwise be taken for typos.
+pub(crate) static FOREIGN: &[&str] =
+    &["profiles", "sync.baseRef", "sync.gitSeed", "sync.gitSeedSource", "sync.gitOverlay"];

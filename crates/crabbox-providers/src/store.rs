@@ -1,0 +1,116 @@
+//! The leases that this user holds: one JSON file each.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crabbox_tree::{remove_all, sys};
+use crabbox_wire::{FailureKind, Result};
+use jiff::Timestamp;
+
+use crate::lease::FORMAT;
+use crate::{Lease, names};
+
+pub struct Store(PathBuf);
+
+/// While this exists, the lease is not idle.
+pub struct InUse(File);
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        // If this fails, the lease only expires sooner.
+        let _ = self.0.set_modified(SystemTime::now());
+    }
+}
+
+impl Store {
+    pub fn new(state: &Path) -> Self {
+        Self(state.join("leases"))
+    }
+
+    /// Every lease, oldest first, and what was wrong with any record that could not be read.
+    pub fn all(&self) -> (Vec<Lease>, Vec<String>) {
+        let paths = self.0.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let (mut leases, mut problems) = (Vec::new(), Vec::new());
+        for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")) {
+            match read(&path) {
+                Ok(lease) => leases.extend(lease),
+                Err(failure) => problems.push(failure.message),
+            }
+        }
+        leases.sort_by_key(|lease| lease.claimed_at);
+        (leases, problems)
+    }
+
+    pub fn get(&self, id: &str) -> Result<Option<Lease>> {
+        if is_id(id) { read(&self.path(id)) } else { Ok(None) }
+    }
+
+    /// By id, or else by slug.
+    pub fn find(&self, name: &str) -> Result<Option<Lease>> {
+        if let Some(lease) = self.get(name)? {
+            return Ok(Some(lease));
+        }
+        let mut named: Vec<_> = self.all().0.into_iter().filter(|lease| lease.slug == names::normalize(name)).collect();
+        if named.iter().any(|lease| !lease.has_expired()) {
+            named.retain(|lease| !lease.has_expired());
+        }
+        match &named[..] {
+            [first, second, ..] if !first.has_expired() => Err(FailureKind::NotFound
+                .because(format!("more than one lease is called {name}"))
+                .hint(format!("name it by its id, such as {} or {}", first.id, second.id))),
+            _ => Ok(named.pop()),
+        }
+    }
+
+    /// Gives the lease a slug that no other live one has.
+    pub fn make_slug_unique(&self, lease: &mut Lease) {
+        if self.all().0.iter().any(|other| other.slug == lease.slug && other.id != lease.id && !other.has_expired()) {
+            lease.slug = format!("{}-{:04x}", lease.slug, fastrand::u16(..));
+        }
+    }
+
+    pub fn save(&self, lease: &Lease) -> Result<()> {
+        let json = serde_json::to_vec_pretty(lease).expect("a lease serializes");
+        sys::write_private(&self.path(&lease.id), &json).map_err(|error| FailureKind::Other.because(error))
+    }
+
+    pub fn remove(&self, lease: &Lease) -> Result<()> {
+        remove_all(&self.path(&lease.id)).map_err(|error| FailureKind::Other.because(error))
+    }
+
+    pub fn mark_in_use(&self, lease: &Lease) -> Option<InUse> {
+        let file = File::open(self.path(&lease.id)).ok()?;
+        file.lock_shared().and_then(|()| file.set_modified(SystemTime::now())).ok()?;
+        Some(InUse(file))
+    }
+
+    fn path(&self, id: &str) -> PathBuf {
+        self.0.join(format!("{id}.json"))
+    }
+}
+
+pub fn is_id(text: &str) -> bool {
+    (1..=200).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+}
+
+fn read(path: &Path) -> Result<Option<Lease>> {
+    let fail = |why: &dyn std::fmt::Display| {
+        FailureKind::Other
+            .because(format!("cannot read {}: {why}", path.display()))
+            .hint("remove it to forget that lease")
+    };
+    let file = match File::open(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+        file => file.map_err(|error| fail(&error))?,
+    };
+    let mut lease: Lease = serde_json::from_reader(std::io::BufReader::new(&file)).map_err(|error| fail(&error))?;
+    if lease.format > FORMAT {
+        return Err(fail(&"a newer crabbox wrote it").hint("upgrade crabbox"));
+    }
+    if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+        let modified = file.metadata().and_then(|data| data.modified()).map_err(|error| fail(&error))?;
+        lease.last_used_at = Timestamp::try_from(modified).map_err(|error| fail(&error))?;
+    }
+    Ok(Some(lease))
+}

@@ -1,0 +1,148 @@
+//! The installed `git`, which reads every kind of repository. It runs only after Git's own files have changed.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Location, Result};
+
+/// The caller's variables that decide which config Git reads. Those that point Git at another repository or index, as
+/// in a hook, are left out: the checkout is always the one on disk.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GitEnvironment {
+    settings: Vec<(OsString, OsString)>,
+    path: Option<OsString>,
+}
+
+impl GitEnvironment {
+    pub fn from_variables(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        let mut environment = Self::default();
+        for (name, value) in variables {
+            match name.as_bytes() {
+                b"PATH" => environment.path = Some(value),
+                b"HOME" | b"XDG_CONFIG_HOME" | b"SUDO_UID" | b"DEVELOPER_DIR" => {
+                    environment.settings.push((name, value))
+                }
+                other if other.starts_with(b"GIT_CONFIG_") => environment.settings.push((name, value)),
+                _ => {}
+            }
+        }
+        environment.settings.sort();
+        environment
+    }
+
+    fn folder(&self, name: &str) -> Option<PathBuf> {
+        self.settings.iter().find(|(set, value)| set == name && !value.is_empty()).map(|(_, value)| value.into())
+    }
+
+    fn user_file(&self, name: &str) -> Option<PathBuf> {
+        Some(
+            self.folder("XDG_CONFIG_HOME")
+                .or_else(|| Some(self.folder("HOME")?.join(".config")))?
+                .join("git")
+                .join(name),
+        )
+    }
+}
+
+/// Another `PATH` finds a Git that gives the same answers, so it is no reason to ask again.
+impl PartialEq for GitEnvironment {
+    fn eq(&self, other: &Self) -> bool {
+        self.settings == other.settings
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Git<'a> {
+    pub location: &'a Location,
+    pub environment: &'a GitEnvironment,
+}
+
+impl Git<'_> {
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new("git");
+        command.current_dir(&self.location.root).stdin(Stdio::null()).env_clear();
+        command
+            .envs(self.environment.settings.iter().cloned())
+            .envs(self.environment.path.iter().map(|path| ("PATH", path)));
+        // Reading must not write the index, reach the network, or run a program that the repository names.
+        command.envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1"), ("GIT_TERMINAL_PROMPT", "0")]);
+        command.args(["-c", "core.fsmonitor=false"]).args(arguments);
+        command
+    }
+
+    /// What the command prints, or none if it exits 1, which is how Git says "no such thing".
+    pub fn ask(&self, arguments: &[&str]) -> Result<Option<Vec<u8>>> {
+        let output =
+            self.command(arguments).output().map_err(|error| self.error(format!("cannot run git: {error}")))?;
+        match output.status.code() {
+            Some(0) => Ok(Some(output.stdout)),
+            Some(1) => Ok(None),
+            _ => Err(self.failure(&output)),
+        }
+    }
+
+    pub fn failure(&self, output: &Output) -> Error {
+        self.error(String::from_utf8_lossy(&output.stderr).trim())
+    }
+
+    pub fn error(&self, why: impl ToString) -> Error {
+        Error::Git { folder: self.location.root.clone(), why: why.to_string() }
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let listed = self.ask(&["config", "--list", "-z", "--show-origin"])?.unwrap_or_default();
+        let mut config = Config::default();
+        let fields: Vec<_> = listed.split(|&byte| byte == 0).collect();
+        for [origin, setting] in fields.as_chunks().0 {
+            config
+                .files
+                .extend(origin.strip_prefix(b"file:").map(|file| self.location.root.join(OsStr::from_bytes(file))));
+            let mut parts = setting.splitn(2, |&byte| byte == b'\n');
+            let key = String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned();
+            config.values.insert(key, parts.next().unwrap_or(b"true").to_vec());
+        }
+        config.files.extend(self.environment.folder("HOME").map(|home| home.join(".gitconfig")));
+        config.files.extend(
+            self.environment.folder("GIT_CONFIG_GLOBAL").into_iter().chain(self.environment.user_file("config")),
+        );
+        config.files.extend([self.location.common_dir.join("config"), self.location.git_dir.join("config.worktree")]);
+        config.files.sort();
+        config.files.dedup();
+        Ok(config)
+    }
+
+    /// The files of ignore patterns that apply to the whole repository, weakest first.
+    pub fn exclude_files(&self, config: &Config) -> Vec<PathBuf> {
+        let global = match config.get("core.excludesfile").map(|value| Path::new(OsStr::from_bytes(value))) {
+            Some(path) => match path.strip_prefix("~") {
+                Ok(in_home) => self.environment.folder("HOME").map(|home| home.join(in_home)),
+                Err(_) => Some(self.location.root.join(path)).filter(|_| !path.as_os_str().is_empty()),
+            },
+            None => self.environment.user_file("ignore"),
+        };
+        global.into_iter().chain([self.location.common_dir.join("info/exclude")]).collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Config {
+    values: HashMap<String, Vec<u8>>,
+    /// Every file that was read, or would be if it existed.
+    pub files: Vec<PathBuf>,
+}
+
+impl Config {
+    /// Git lists sections and names in lower case.
+    pub fn get(&self, key: &str) -> Option<&[u8]> {
+        self.values.get(key).map(Vec::as_slice)
+    }
+
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        self.get(key).map(|value| !matches!(&value.to_ascii_lowercase()[..], b"false" | b"no" | b"off" | b"0" | b""))
+    }
+}

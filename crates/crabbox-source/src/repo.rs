@@ -1,0 +1,185 @@
+//! What one repository says about its files, read once and kept until Git's own files change.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crabbox_tree::{Context, Kind, Stamp, Stat};
+use gix_index::entry::{Flags, Mode};
+use itertools::{EitherOrBoth, Itertools};
+
+use crate::git::{Config, Git};
+use crate::scope::Ignores;
+use crate::tracked::Tracked;
+use crate::{GitEnvironment, Location, Result};
+
+pub struct Repo {
+    /// None for a plain directory, which tracks nothing.
+    pub location: Option<Location>,
+    pub config: Config,
+    pub ignores: Ignores,
+    pub folds_case: bool,
+    index: gix_index::State,
+    /// The paths where the index differs from `HEAD`; none if there is no commit yet.
+    pub staged: Option<BTreeSet<Vec<u8>>>,
+    tracks_run_bit: bool,
+    index_mtime: i64,
+    stamps: Vec<Stamp>,
+}
+
+impl Repo {
+    pub fn none() -> Self {
+        Self {
+            location: None,
+            config: Config::default(),
+            ignores: Ignores::default(),
+            folds_case: false,
+            index: gix_index::State::new(gix_hash::Kind::Sha1),
+            staged: None,
+            tracks_run_bit: true,
+            index_mtime: 0,
+            stamps: Vec::new(),
+        }
+    }
+
+    pub fn load(location: Location, environment: &GitEnvironment) -> Result<Self> {
+        let git = Git { location: &location, environment };
+        let index_path = location.git_dir.join("index");
+        let mut stamps: Vec<_> =
+            [index_path.clone()].into_iter().chain(head_files(&location)).map(|path| Stamp::take(&path)).collect();
+        let (head_tree, read) = std::thread::scope(|threads| {
+            let head_tree = threads.spawn(|| git.ask(&["rev-parse", "--quiet", "--verify", "HEAD^{tree}"]));
+            let read = git.config().and_then(|config| Ok((read_index(git, &index_path, &config)?, config)));
+            (head_tree.join().expect("asking Git does not panic"), read)
+        });
+        let (head_tree, (mut index, config)) = (head_tree?, read?);
+
+        // The index remembers which tree it matches, which saves the comparison when nothing is staged.
+        let cached = index.remove_tree().filter(|tree| tree.num_entries.is_some()).map(|tree| tree.id.to_string());
+        let staged = match head_tree {
+            Some(tree) if cached.is_some_and(|id| id.as_bytes() == tree.trim_ascii()) => Some(BTreeSet::new()),
+            Some(_) => {
+                let names = git.ask(&["diff-index", "--cached", "--name-only", "--no-renames", "-z", "HEAD", "--"])?;
+                Some(
+                    names
+                        .unwrap_or_default()
+                        .split(|&byte| byte == 0)
+                        .filter(|name| !name.is_empty())
+                        .map(Vec::from)
+                        .collect(),
+                )
+            }
+            None => None,
+        };
+
+        let exclude_files = git.exclude_files(&config);
+        stamps.extend(config.files.iter().chain(&exclude_files).map(|path| Stamp::take(path)));
+        let mut ignores = Ignores::default();
+        for path in exclude_files {
+            match std::fs::read(&path) {
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
+                text => ignores.extend(&text.context("read", path.display())?),
+            }
+        }
+        Ok(Self {
+            folds_case: config.flag("core.ignorecase").unwrap_or(false),
+            tracks_run_bit: config.flag("core.filemode").unwrap_or(true),
+            index_mtime: stamps[0].stat().map_or(0, |stat| stat.mtime),
+            location: Some(location),
+            config,
+            ignores,
+            index,
+            staged,
+            stamps,
+        })
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.stamps.iter().all(Stamp::is_proven_fresh)
+    }
+
+    pub fn tracked(&self) -> Tracked<'_> {
+        Tracked::all(&self.index)
+    }
+
+    /// The last part of the origin's URL.
+    pub fn origin_name(&self) -> Option<&OsStr> {
+        let mut parts = self.config.get("remote.origin.url")?.rsplit(|byte| b"/:".contains(byte));
+        let last = parts.find(|part| !matches!(*part, b"" | b".git"))?;
+        Some(OsStr::from_bytes(last.strip_suffix(b".git").unwrap_or(last)))
+    }
+
+    /// The paths that `newer` judges differently; none if it may judge any path differently.
+    pub fn changes_in<'a>(&'a self, newer: &'a Self) -> Option<Vec<&'a [u8]>> {
+        let rules = |repo: &'a Self| (&repo.ignores, repo.folds_case, repo.tracks_run_bit, repo.staged.is_some());
+        if rules(self) != rules(newer) {
+            return None;
+        }
+        let facts = |entry: &gix_index::Entry| (entry.id, entry.mode, entry.flags, entry.stat);
+        let pairs = self.tracked().iter().merge_join_by(newer.tracked().iter(), |(a, _), (b, _)| a.cmp(b));
+        let changed = pairs.filter_map(|pair| match pair {
+            EitherOrBoth::Both((_, old), (_, new)) if facts(old) == facts(new) => None,
+            pair => Some(pair.into_left().0),
+        });
+        let staged = self.staged.iter().zip(&newer.staged).flat_map(|(old, new)| old.symmetric_difference(new));
+        Some(changed.chain(staged.map(Vec::as_slice)).collect())
+    }
+
+    /// Whether a tracked file differs from `HEAD`. One that Git would convert first, as with `core.autocrlf`, counts as
+    /// different from when it is touched until Git next refreshes its index.
+    pub fn is_dirty(
+        &self,
+        path: &[u8],
+        entry: &gix_index::Entry,
+        stat: &Stat,
+        content: impl FnOnce() -> Option<Box<dyn Read + Send>>,
+    ) -> bool {
+        let same_kind = match stat.kind {
+            Kind::Symlink => entry.mode == Mode::SYMLINK,
+            _ if !self.tracks_run_bit => entry.mode != Mode::SYMLINK,
+            Kind::Executable => entry.mode == Mode::FILE_EXECUTABLE,
+            _ => entry.mode == Mode::FILE,
+        };
+        let unsettled = entry.stage_raw() != 0 || entry.flags.contains(Flags::INTENT_TO_ADD);
+        // Git stores 32 bits of the size, and 0 when it wants the content checked.
+        let resized = entry.stat.size != 0 && entry.stat.size != stat.size as u32;
+        if !same_kind || unsettled || resized || self.staged.as_ref().is_none_or(|staged| staged.contains(path)) {
+            return true;
+        }
+        let same_time = |time: gix_index::entry::stat::Time, nanos: i64| {
+            i64::from(time.secs) == nanos / 1_000_000_000
+                && (time.nsecs == 0 || i64::from(time.nsecs) == nanos % 1_000_000_000)
+        };
+        let vouched_for = entry.stat.size == stat.size as u32
+            && same_time(entry.stat.mtime, stat.mtime)
+            && same_time(entry.stat.ctime, stat.ctime)
+            && stat.mtime < self.index_mtime;
+        !vouched_for && content().and_then(|content| blob_id(entry.id.kind(), stat.size, content)) != Some(entry.id)
+    }
+}
+
+fn read_index(git: Git, path: &Path, config: &Config) -> Result<gix_index::State> {
+    let is_sha256 = config.get("extensions.objectformat") == Some(b"sha256");
+    let hash = if is_sha256 { gix_hash::Kind::Sha256 } else { gix_hash::Kind::Sha1 };
+    // Git does not verify the checksum on reading either.
+    let index = gix_index::File::at_or_default(path, hash, true, Default::default());
+    Ok(index.map_err(|error| git.error(format!("its index is damaged: {error}")))?.into())
+}
+
+/// The files that decide which commit `HEAD` is.
+fn head_files(location: &Location) -> Vec<PathBuf> {
+    let head = location.git_dir.join("HEAD");
+    let text = std::fs::read(&head).unwrap_or_default();
+    let branch = text.strip_prefix(b"ref:").map(|name| location.common_dir.join(OsStr::from_bytes(name.trim_ascii())));
+    let shared = ["packed-refs", "reftable/tables.list"].map(|name| location.common_dir.join(name));
+    [head, location.git_dir.join("reftable/tables.list")].into_iter().chain(shared).chain(branch).collect()
+}
+
+fn blob_id(kind: gix_hash::Kind, size: u64, mut content: impl Read) -> Option<gix_hash::ObjectId> {
+    let mut hashed = gix_hash::io::Write::new(io::sink(), kind);
+    hashed.hash.update(format!("blob {size}\0").as_bytes());
+    io::copy(&mut content, &mut hashed).ok()?;
+    hashed.hash.try_finalize().ok()
+}

@@ -1,0 +1,78 @@
+//! The few system services that both sides need and `std` lacks.
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::Write;
+use std::os::fd::BorrowedFd;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
+
+use crate::{Context, Result};
+
+pub const NO_FOLLOW: i32 = rustix::fs::OFlags::NOFOLLOW.bits() as i32;
+
+/// Makes a folder, and any missing parents, for this user alone.
+pub fn make_private(folder: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).context("create", folder.display())
+}
+
+/// Replaces a file in one step, for this user alone, making its folder if needed.
+pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    path.parent().map_or(Ok(()), make_private)?;
+    let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
+    let file =
+        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).custom_flags(NO_FOLLOW).open(&draft);
+    let written = file.and_then(|mut file| file.write_all(bytes)).and_then(|()| std::fs::rename(&draft, path));
+    written.inspect_err(|_| drop(std::fs::remove_file(&draft))).context("write", path.display())
+}
+
+/// Waits until some of the descriptors can be read or have closed, and says which. All are false on a timeout.
+pub fn readable<const N: usize>(watched: [Option<BorrowedFd>; N], timeout: Option<Duration>) -> [bool; N] {
+    let deadline = timeout.map(|timeout| Instant::now() + timeout);
+    let mut polled: Vec<_> = watched.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+    loop {
+        let left = deadline.and_then(|end| Timespec::try_from(end.saturating_duration_since(Instant::now())).ok());
+        if rustix::event::poll(&mut polled, left.as_ref()) != Err(Errno::INTR) {
+            let mut ready = polled.iter().map(|fd| !fd.revents().is_empty());
+            return watched.map(|fd| fd.is_some() && ready.next() == Some(true));
+        }
+    }
+}
+
+/// Locks a mutex whose data stays valid even if a holder panicked.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Gives freed memory back to the system. glibc otherwise keeps what a large sync used.
+pub fn release_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> i32;
+        }
+        malloc_trim(0);
+    }
+}
+
+/// Lets a pipe hold 1 MiB where the system allows, so that bulk data takes fewer context switches.
+pub fn widen_pipe(pipe: BorrowedFd) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
+    #[cfg(not(target_os = "linux"))]
+    let _ = pipe;
+}
+
+/// Raises the limit on open files as far as allowed: a parallel scan holds a handle for each level and thread.
+pub fn allow_many_files() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+    let mut limit = getrlimit(Resource::Nofile);
+    // macOS refuses more than this.
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
+    limit.current = limit.current.map(|current| current.max(wanted));
+    let _ = setrlimit(Resource::Nofile, limit);
+}

@@ -1,0 +1,107 @@
+//! One message on a pipe: four bytes of length, one of format, then postcard, with or without zstd.
+
+use std::cell::RefCell;
+use std::io::{self, Read, Write};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use zstd::bulk::{Compressor, Decompressor};
+
+/// Holds the largest batch of paths, or a command line several times the system's limit.
+pub const MAX_LEN: usize = 32 << 20;
+
+/// A zstd level.
+pub type Level = i32;
+pub const PLAIN: Level = 0;
+pub const FAST: Level = 1;
+
+const HEADER: usize = 5;
+const RAW: u8 = 0;
+const ZSTD: u8 = 1;
+/// Anything shorter fits one packet as it is.
+const WORTH_COMPRESSING: usize = 1024;
+
+thread_local! {
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+pub fn encode(message: &impl Serialize, level: Level) -> Vec<u8> {
+    let size = postcard::experimental::serialized_size(message).expect("messages serialize");
+    let mut frame = Vec::with_capacity(HEADER + size);
+    frame.extend([RAW; HEADER]);
+    postcard::to_io(message, &mut frame).expect("messages serialize");
+    if level != PLAIN && size >= WORTH_COMPRESSING {
+        let packed = COMPRESSOR.with_borrow_mut(|zstd| {
+            zstd.set_compression_level(level)?;
+            zstd.compress(&frame[HEADER..])
+        });
+        if let Some(packed) = packed.ok().filter(|packed| packed.len() < size) {
+            frame = [&[0, 0, 0, 0, ZSTD], &packed[..]].concat();
+        }
+    }
+    let length = u32::try_from(frame.len() - HEADER).unwrap_or(u32::MAX);
+    frame[..4].copy_from_slice(&length.to_le_bytes());
+    frame
+}
+
+pub fn write(pipe: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    pipe.write_all(&encode(message, PLAIN))
+}
+
+/// Reads one frame and not a byte more, so that another process can take the pipe over afterwards.
+pub fn read<T: DeserializeOwned>(pipe: &mut impl Read) -> io::Result<T> {
+    let damaged = |why: &str| io::Error::new(io::ErrorKind::InvalidData, format!("a damaged message: {why}"));
+    let mut header = [0; HEADER];
+    pipe.read_exact(&mut header)?;
+    let [length @ .., format] = header;
+    let length = u32::from_le_bytes(length) as usize;
+    if length > MAX_LEN || format > ZSTD {
+        return Err(damaged("its header is wrong"));
+    }
+    let mut body = vec![0; length];
+    pipe.read_exact(&mut body)?;
+    if format == ZSTD {
+        let size = zstd::zstd_safe::get_frame_content_size(&body).ok().flatten();
+        let size = size.filter(|&size| size <= MAX_LEN as u64).ok_or_else(|| damaged("it is too long"))?;
+        body = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&body, size as usize))?;
+    }
+    postcard::from_bytes(&body).map_err(|error| damaged(&error.to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::{Output, Reply, Request};
+
+    #[test]
+    fn a_frame_that_would_inflate_past_the_limit_is_refused() {
+        let bomb = encode(&serde_bytes::ByteBuf::from(vec![0; MAX_LEN + 1]), FAST);
+        assert!(bomb.len() < 10_000);
+        let error = read::<serde_bytes::ByteBuf>(&mut &bomb[..]).unwrap_err();
+        assert_eq!(error.to_string(), "a damaged message: it is too long");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_frame_reads_back_whole_or_not_at_all(text in "[ab]{0,3000}", level in 0..4, cut in 0..3000usize) {
+            let frame = encode(&text, level);
+            prop_assert_eq!(read::<String>(&mut &frame[..]).unwrap(), text);
+            prop_assert!(read::<String>(&mut &frame[..cut % frame.len()]).is_err());
+        }
+
+        #[test]
+        fn noise_is_consumed_to_the_frames_end_without_a_panic(body in prop::collection::vec(any::<u8>(), 0..64)) {
+            let frame = [&(body.len() as u32).to_le_bytes()[..], &[RAW], &body, b"next"].concat();
+            let mut rests = [&frame[..]; 3];
+            let [a, b, c] = &mut rests;
+            let _ = (read::<Request>(a), read::<Reply>(b), read::<Output>(c));
+            prop_assert_eq!(rests, [b"next"; 3]);
+        }
+    }
+}

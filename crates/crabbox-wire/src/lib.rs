@@ -1,0 +1,29 @@
+//! What the client and the agent say to each other over one byte pipe.
+//!
+//! A pipe serves one run at a time. The client sends a whole round of [`Request`]s without waiting, and the agent
+//! answers its commit. On a warm box that answer is already "ready", and the pipe carries the command's [`Input`] and
+//! [`Output`] until the run ends.
+//!
+//! ```
+//! use crabbox_wire::{Input, frame};
+//!
+//! let bytes = frame::encode(&Input::Finish, frame::PLAIN);
+//! assert!(matches!(frame::read(&mut &bytes[..])?, Input::Finish));
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod failure;
+pub mod frame;
+mod run;
+mod sync;
+
+pub use failure::{Failure, FailureKind, Result};
+pub use run::{Command, Input, Output, Program, Run, RunId, STDIN_WINDOW, Stream, Variables};
+pub use sync::{Applied, BATCH, Begin, Commit, Drift, Piece, Reply, Request, Then, Verify, Workspace, WorkspaceUse};
+
+/// Starts each line that the box means for the client, which skips whatever the box's startup files print.
+pub const MARK: &str = "\u{1}crabbox:";
+
+/// The agent's first line, after [`MARK`]. An agent is named by its content, so the number only guards against a
+/// program that was replaced while it ran.
+pub const GREETING: &str = "agent 1";

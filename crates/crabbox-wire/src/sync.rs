@@ -1,0 +1,151 @@
+//! Messages that bring a workspace to a tree, and that look after workspaces.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use crabbox_tree::{Blob, BucketSet, Buckets, Change, Digest, RelPath, TreeId};
+use serde::{Deserialize, Serialize};
+
+use crate::{Command, Failure, Run, RunId};
+
+/// How many paths go in one message. At the longest path, that is half of a frame.
+pub const BATCH: usize = 4096;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Opens a round, which [`Request::Commit`] closes. Rounds add up until one is answered with anything but
+    /// [`Reply::Incomplete`].
+    Begin(Begin),
+    /// The changes that follow list these buckets in full.
+    EmptyBuckets(BucketSet),
+    Changes(Vec<Change>),
+    Content(Vec<Piece>),
+    Commit(Commit),
+    /// Answered by [`Reply::Done`] once the workspace is free, or after this long.
+    AwaitFree(Duration),
+    /// Ends [`Then::Hold`].
+    Release,
+    /// Asks what the workspace really holds, wherever that differs from these buckets.
+    Survey(Workspace, Buckets),
+    /// Asks for every workspace under the work root.
+    Inventory,
+    /// Removes the workspace with this key, unless it is in use.
+    Remove(String),
+    /// Ends this lease's commands and daemons. Unless forced, a command outside workspace `from` prevents it.
+    Stop {
+        lease: String,
+        client: String,
+        from: Option<String>,
+        force: bool,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    /// Where the workspace is. Sent once for each pipe.
+    Opened(OsString),
+    Notice(String),
+    /// The changes did not lead to the committed tree. This is what the box holds.
+    Differs(Buckets),
+    /// The box lacks these paths' content.
+    Need(Vec<RelPath>),
+    /// Ends a list of needs.
+    Incomplete,
+    /// These runs are in the way. None are named while another sync is.
+    Busy(Vec<Run>),
+    /// A startup file has changed. Nothing was done, and a new connection will see the change.
+    Stale,
+    Ready(Applied),
+    /// Part of the answer to a survey, which [`Reply::Differs`] ends.
+    Holds(Vec<(RelPath, Blob)>),
+    Workspaces(Vec<WorkspaceUse>),
+    Done,
+    /// The agent's last message.
+    Failed(Failure),
+}
+
+/// One checkout's place on a box.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Workspace {
+    /// Names its folder under the work root.
+    pub key: String,
+    /// Names the working folder inside that.
+    pub name: OsString,
+    pub client: String,
+    pub checkout: OsString,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkspaceUse {
+    pub workspace: Workspace,
+    pub workdir: OsString,
+    pub bytes: u64,
+    pub unused_for: Duration,
+    pub runs: Vec<Run>,
+}
+
+/// How far to go in looking for changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verify {
+    #[default]
+    Events,
+    Stat,
+    Content,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Begin {
+    pub workspace: Workspace,
+    pub run: RunId,
+    pub verify: Verify,
+    /// Remove the paths that have left the tree.
+    pub delete: bool,
+    /// Empty the working folder first.
+    pub wipe: bool,
+}
+
+/// A file's content, or the next part of it. The box keeps it only if the whole matches the digest.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Piece {
+    pub digest: Digest,
+    pub first: bool,
+    pub last: bool,
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Commit {
+    /// None leaves the workspace as it is.
+    pub tree: Option<TreeId>,
+    pub then: Then,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Then {
+    Nothing,
+    /// Start the command, and give it the pipe.
+    Run(Run, Command),
+    /// Keep the workspace for a command that the client starts itself.
+    Hold(Run),
+}
+
+/// What a commit did.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Applied {
+    pub written: usize,
+    pub removed: usize,
+    /// The first few paths that the box had changed.
+    pub drift: Vec<(RelPath, Drift)>,
+    pub drifted: usize,
+    /// Where the box's own versions went.
+    pub kept_in: Option<OsString>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Drift {
+    Edited,
+    Deleted,
+    /// No sync placed it, and it stood where a synced path must go.
+    InTheWay,
+}

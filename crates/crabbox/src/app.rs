@@ -1,0 +1,162 @@
+//! What every command starts from: the folder, the environment and the config.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use crabbox_client::{Access, Program, Source, source_failure};
+use crabbox_config::{Config, Key, Loaded, Places, Repository, Value, keys};
+use crabbox_providers::{Context, Store};
+use crabbox_source::{Amount, GitEnvironment, Limits, Line, Location, Settings};
+use crabbox_tree::{Digest, sys};
+use crabbox_wire::{FailureKind, Result};
+
+use crate::output;
+
+/// The process's own circumstances, before any file is read.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub here: PathBuf,
+    pub variables: BTreeMap<OsString, OsString>,
+    pub places: Places,
+}
+
+impl Surroundings {
+    pub fn current() -> Result<Self> {
+        let here = std::env::current_dir().map_err(|error| {
+            FailureKind::Usage
+                .because(format!("cannot find the current folder: {error}"))
+                .hint("change to one that exists")
+        })?;
+        let variables = std::env::vars_os().collect();
+        Ok(Self { places: Places::new(&variables, std::env::home_dir(), &here)?, here, variables })
+    }
+
+    /// The config as it is written, approved or not.
+    pub fn read_config(&self) -> Result<Loaded> {
+        let location = Location::find(&self.here).ok();
+        let repository = location.as_ref().map(|found| Repository { root: &found.root, identity: &found.common_dir });
+        let loaded = crabbox_config::load(&self.places, &self.variables, &self.here, repository)?;
+        loaded.warnings.iter().for_each(output::warn);
+        Ok(loaded)
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.variables.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+
+    /// A variable that is on or off, and is no setting.
+    pub fn switch(&self, name: &str) -> Result<bool> {
+        let Some(value) = self.variable(name) else { return Ok(false) };
+        let bad = || FailureKind::Usage.because(format!("{name} must be true or false, not {value:?}"));
+        bool::read(&[&value.to_string_lossy()]).ok_or_else(bad)
+    }
+}
+
+#[derive(Clone)]
+pub struct App {
+    pub around: Surroundings,
+    pub program: Program,
+    pub config: Config,
+    /// The folder that is synced, if there is one here.
+    pub root: Option<PathBuf>,
+}
+
+impl App {
+    pub fn load(program: Program) -> Result<Self> {
+        let around = Surroundings::current()?;
+        let Loaded { config, root, approval, .. } = around.read_config()?;
+        approval.check()?;
+        Ok(Self { around, program, config, root })
+    }
+
+    pub fn root(&self) -> Result<&Path> {
+        self.root.as_deref().ok_or_else(|| source_failure(crabbox_source::Error::NoCheckout(self.around.here.clone())))
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        Context {
+            config: &self.config,
+            places: &self.around.places,
+            root: self.root.as_ref().unwrap_or(&self.around.here),
+        }
+    }
+
+    pub fn store(&self) -> Store {
+        Store::new(&self.around.places.state)
+    }
+
+    pub fn access(&self) -> Result<Access> {
+        let has_keeper = !self.around.switch("CRABBOX_NO_KEEPER")?;
+        Ok(Access {
+            program: self.program.clone(),
+            keeper_for: self.root.clone().filter(|_| has_keeper),
+            runtime_dir: self.around.variable("XDG_RUNTIME_DIR").map(PathBuf::from),
+            state: self.around.places.state.clone(),
+        })
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        let lines = |key: &Key<Vec<String>>| -> Vec<_> {
+            self.config
+                .items(key)
+                .iter()
+                .map(|item| Line { text: item.text.clone().into(), origin: item.origin.to_string() })
+                .collect()
+        };
+        let settings = Settings {
+            directory: self.config.get(&keys::SYNC_SOURCE) == keys::Source::Directory,
+            exclude: lines(&keys::SYNC_EXCLUDE),
+            include: lines(&keys::SYNC_INCLUDE),
+            extra: lines(&keys::SYNC_EXTRA),
+            git: GitEnvironment::from_variables(self.around.variables.clone()),
+            watch: self.config.get(&keys::SYNC_WATCH),
+        };
+        if settings.directory && settings.include.is_empty() {
+            return Err(FailureKind::Usage
+                .because("sync.source: directory needs sync.include")
+                .hint("list the paths to send there"));
+        }
+        Ok(settings)
+    }
+
+    pub fn limits(&self) -> Limits {
+        let amount = |files, bytes| Amount { files: self.config.get(files), bytes: self.config.get(bytes) };
+        Limits {
+            warn: amount(&keys::SYNC_WARN_FILES, &keys::SYNC_WARN_BYTES),
+            fail: amount(&keys::SYNC_FAIL_FILES, &keys::SYNC_FAIL_BYTES),
+            allow_large: self.config.get(&keys::SYNC_ALLOW_LARGE),
+        }
+    }
+
+    pub fn source(&self) -> Result<Source> {
+        let (root, client) = (self.root()?, self.client()?);
+        let key = workspace_key(&client, root);
+        Ok(Source { root: root.into(), settings: self.settings()?, index_file: self.index_file(&key), client, key })
+    }
+
+    pub fn index_file(&self, key: &str) -> PathBuf {
+        self.around.places.state.join("indexes").join(key)
+    }
+
+    /// Tells this machine's workspaces from those of others that share a box.
+    pub fn client(&self) -> Result<String> {
+        let path = self.around.places.state.join("client-id");
+        let read = || std::fs::read_to_string(&path).ok().filter(|id| !id.is_empty());
+        let mint = || {
+            sys::make_private(&self.around.places.state).map_err(std::io::Error::other)?;
+            // Racing first runs must agree on one id.
+            let folder = std::fs::File::open(&self.around.places.state)?;
+            folder.lock()?;
+            let id = read().unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
+            sys::write_private(&path, id.as_bytes()).map(|()| id).map_err(std::io::Error::other)
+        };
+        read()
+            .map_or_else(mint, Ok)
+            .map_err(|error| FailureKind::Other.because(error).hint("set XDG_STATE_HOME to a writable folder"))
+    }
+}
+
+pub fn workspace_key(client: &str, root: &Path) -> String {
+    Digest::of(&[client.as_bytes(), b"\0", root.as_os_str().as_encoded_bytes()].concat()).short()
+}

@@ -1,0 +1,63 @@
+//! Flags may be written as Go programs take them: with one dash, and as `--switch=false`. This turns that into what
+//! clap reads.
+
+use std::ffi::OsString;
+
+use clap::{Arg, Command};
+use crabbox_config::Value;
+use crabbox_wire::{FailureKind, Result};
+
+/// Flags that choose a machine, which no provider here does.
+const FOR_CLOUDS: [&str; 10] =
+    ["class", "type", "arch", "os", "market", "target", "network", "pond", "expose", "cache-volume"];
+
+pub fn translate(cli: &Command, arguments: &[OsString]) -> Result<Vec<OsString>> {
+    let (mut command, mut words, mut rest) = (cli, vec![OsString::from("crabbox")], arguments.iter());
+    while let Some(word) = rest.next() {
+        let text = word.to_str().unwrap_or_default();
+        let Some(flag) = text.strip_prefix('-').map(|flag| flag.strip_prefix('-').unwrap_or(flag)) else {
+            match command.find_subcommand(word) {
+                Some(subcommand) => command = subcommand,
+                None if command.get_positionals().any(Arg::is_trailing_var_arg_set) => {
+                    words.extend(["--".into(), word.clone()]);
+                    break;
+                }
+                None => {}
+            }
+            words.push(word.clone());
+            continue;
+        };
+        let (name, value) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
+        let is_named =
+            |arg: &&Arg| arg.get_long() == Some(name) || arg.get_all_aliases().is_some_and(|all| all.contains(&name));
+        match (command.get_arguments().find(is_named), value) {
+            (Some(arg), Some(value)) if !arg.get_action().takes_values() => {
+                let bad = || FailureKind::Usage.because(format!("--{name} must be true or false, not {value:?}"));
+                words.extend(bool::read(&[value]).ok_or_else(bad)?.then(|| format!("--{name}").into()));
+            }
+            (Some(arg), _) => {
+                words.push(format!("--{flag}").into());
+                if value.is_none() && arg.get_action().takes_values() && !arg.is_require_equals_set() {
+                    words.extend(rest.next().cloned());
+                }
+            }
+            (None, _) if FOR_CLOUDS.contains(&name) => {
+                let message =
+                    format!("--{name} chooses a cloud machine, and the providers local and ssh use the one you have");
+                return Err(FailureKind::Usage
+                    .because(message)
+                    .hint("leave it out, and name a machine with `--host NAME`"));
+            }
+            // One dash would be read as a cluster of short flags, and the error would not name this one.
+            (None, _) if name.len() > 1 => words.push(format!("--{flag}").into()),
+            (None, _) => {
+                words.push(word.clone());
+                if word == "--" {
+                    break;
+                }
+            }
+        }
+    }
+    words.extend(rest.cloned());
+    Ok(words)
+}

@@ -1,0 +1,99 @@
+//! The flags that choose a box.
+
+use clap::Args;
+use crabbox_config::{Config, Key, Layer, keys};
+use crabbox_wire::Result;
+
+#[derive(Args)]
+#[command(next_help_heading = "Box")]
+pub struct BoxFlags {
+    /// `local` or `ssh` [default: `ssh` if a host is set, else `local`]
+    #[arg(long, value_name = "NAME")]
+    pub provider: Option<String>,
+    /// Any host that ssh reaches, with your ssh config
+    #[arg(long, value_name = "NAME", visible_alias = "static-host")]
+    pub host: Option<String>,
+    /// The user there
+    #[arg(long, value_name = "USER")]
+    static_user: Option<String>,
+    /// The port there
+    #[arg(long, value_name = "PORT", visible_alias = "ssh-port")]
+    static_port: Option<String>,
+    /// Where workspaces go there [default: ~/.local/share/crabbox/work]
+    #[arg(long, value_name = "PATH")]
+    static_work_root: Option<String>,
+}
+
+impl BoxFlags {
+    pub fn apply(&self, config: &mut Config) -> Result<()> {
+        set(config, &keys::PROVIDER, "--provider", &self.provider)?;
+        set(config, &keys::STATIC_HOST, "--host", &self.host)?;
+        set(config, &keys::STATIC_USER, "--static-user", &self.static_user)?;
+        set(config, &keys::STATIC_PORT, "--static-port", &self.static_port)?;
+        set(config, &keys::STATIC_WORK_ROOT, "--static-work-root", &self.static_work_root)
+    }
+
+    pub fn first_for_ssh(&self) -> Option<&'static str> {
+        let flags = [
+            ("--host", &self.host),
+            ("--static-user", &self.static_user),
+            ("--static-port", &self.static_port),
+            ("--static-work-root", &self.static_work_root),
+        ];
+        flags.into_iter().find(|(_, value)| value.is_some()).map(|(flag, _)| flag)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Lease")]
+pub struct LeaseFlags {
+    /// A name for a new lease
+    #[arg(long, value_name = "NAME")]
+    pub slug: Option<String>,
+    /// A label for the lease
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// End a new lease this long after it is made
+    #[arg(long, value_name = "DURATION")]
+    ttl: Option<String>,
+    /// End the lease after this long without use [default: 30m]
+    #[arg(long, value_name = "DURATION")]
+    pub idle_timeout: Option<String>,
+    /// Make this checkout the lease's owner
+    #[arg(long)]
+    pub reclaim: bool,
+    #[command(flatten)]
+    pub place: BoxFlags,
+}
+
+impl LeaseFlags {
+    pub fn apply(&self, config: &mut Config) -> Result<()> {
+        set(config, &keys::PROFILE, "--profile", &self.profile)?;
+        set(config, &keys::TTL, "--ttl", &self.ttl)?;
+        set(config, &keys::IDLE_TIMEOUT, "--idle-timeout", &self.idle_timeout)?;
+        self.place.apply(config)
+    }
+}
+
+#[derive(Args)]
+pub struct LeaseName {
+    /// The lease's id or slug
+    #[arg(value_name = "LEASE", required_unless_present = "id")]
+    name: Option<String>,
+    /// The same, as a flag
+    #[arg(long, value_name = "LEASE", conflicts_with = "name")]
+    id: Option<String>,
+    /// Look only among this provider's leases
+    #[arg(long, value_name = "NAME")]
+    pub provider: Option<String>,
+}
+
+impl LeaseName {
+    pub fn name(&self) -> &str {
+        self.name.as_deref().or(self.id.as_deref()).unwrap_or_default()
+    }
+}
+
+fn set<T>(config: &mut Config, key: &'static Key<T>, flag: &str, value: &Option<String>) -> Result<()> {
+    value.as_ref().map_or(Ok(()), |value| config.set(key, value, Layer::Flag, flag))
+}

@@ -1,0 +1,211 @@
+//! Every command and flag.
+
+mod dialect;
+mod lease;
+mod run;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use crabbox_config::parse_duration;
+use crabbox_wire::{FailureKind, Result};
+
+pub use self::lease::{BoxFlags, LeaseFlags, LeaseName};
+pub use self::run::{RunArgs, StopAfter};
+
+/// Run a command on a remote box against your dirty checkout.
+#[derive(Parser)]
+#[command(
+    name = "crabbox",
+    version,
+    arg_required_else_help = true,
+    disable_version_flag = true,
+    args_override_self = true
+)]
+#[command(after_help = "\
+Examples:
+  crabbox run -- make test               in a private copy on this machine
+  crabbox run --host build -- make test  on any host that ssh reaches
+  crabbox sync-plan                      see what would be sent")]
+struct Cli {
+    /// Print the version
+    #[arg(short, short_alias = 'V', long, action = clap::ArgAction::Version)]
+    version: (),
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Sync this checkout to a box and run a command there
+    Run(Box<RunArgs>),
+    /// Show what a sync would send, without a box
+    SyncPlan(PlanArgs),
+    /// Lease a box and keep it ready
+    Warmup(Box<WarmupArgs>),
+    /// End a lease, with its commands and daemons; workspaces stay
+    #[command(visible_alias = "release")]
+    Stop(StopArgs),
+    /// List your leases and their workspaces
+    List(ListArgs),
+    /// Show whether a lease's box is ready
+    Status(StatusArgs),
+    /// Show a lease in full, and how its workspace differs from this checkout
+    Inspect(InspectArgs),
+    /// Print the ssh command for a lease's box
+    Ssh(SshArgs),
+    /// Remove expired leases, and workspaces whose checkout is gone or unused for 30 days
+    Cleanup(CleanupArgs),
+    /// Show or change the config
+    #[command(subcommand)]
+    Config(ConfigCommand),
+    /// Approve the hosts, paths and variables that this repository's config names
+    Trust(TrustArgs),
+    /// Print the version
+    Version,
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  crabbox sync-plan --limit 10\n  crabbox sync-plan --json")]
+pub struct PlanArgs {
+    /// How many of the largest files and folders to show
+    #[arg(long, value_name = "N", default_value_t = 20, allow_negative_numbers = true, value_parser = positive)]
+    pub limit: usize,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  crabbox warmup --host build --slug mybox\n  crabbox run --id mybox -- make test")]
+pub struct WarmupArgs {
+    /// With `--keep=false`, only check that the box comes up
+    #[arg(long, value_name = "BOOL", default_value_t = true, num_args = 0..=1, require_equals = true,
+        default_missing_value = "true", action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new(),
+        hide_possible_values = true)]
+    pub keep: bool,
+    /// End with one line of JSON on stderr
+    #[arg(long)]
+    pub timing_json: bool,
+    #[command(flatten)]
+    pub lease: LeaseFlags,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  crabbox stop swift-crab")]
+pub struct StopArgs {
+    #[command(flatten)]
+    pub lease: LeaseName,
+    /// End it even while another checkout has a run there
+    #[arg(long, visible_alias = "reclaim")]
+    pub force: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  crabbox list\n  crabbox list --all --host build")]
+pub struct ListArgs {
+    /// Add expired leases, and the configured box even if it is not leased
+    #[arg(long)]
+    pub all: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub place: BoxFlags,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  crabbox status swift-crab --wait")]
+pub struct StatusArgs {
+    #[command(flatten)]
+    pub lease: LeaseName,
+    /// Wait until the box is ready
+    #[arg(long)]
+    pub wait: bool,
+    /// How long to wait
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration, requires = "wait")]
+    pub wait_timeout: Duration,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  crabbox inspect swift-crab --json")]
+pub struct InspectArgs {
+    #[command(flatten)]
+    pub lease: LeaseName,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  eval \"$(crabbox ssh swift-crab)\"")]
+pub struct SshArgs {
+    #[command(flatten)]
+    pub lease: LeaseName,
+    /// Make this checkout the lease's owner
+    #[arg(long)]
+    pub reclaim: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  crabbox cleanup --host build --dry-run")]
+pub struct CleanupArgs {
+    /// Only show what would go
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub place: BoxFlags,
+}
+
+#[derive(Subcommand)]
+#[command(after_help = "Examples:\n  crabbox config show\n  crabbox config set-host build")]
+pub enum ConfigCommand {
+    /// Print the settings in force, and where each comes from
+    Show {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        place: BoxFlags,
+    },
+    /// Print the path of your own config file
+    Path,
+    /// Remember a host for this checkout, outside the repository
+    SetHost {
+        /// As you would give it to ssh
+        #[arg(required_unless_present = "unset")]
+        host: Option<String>,
+        /// Forget it
+        #[arg(long, conflicts_with = "host")]
+        unset: bool,
+    },
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "The approval covers all worktrees, and lapses when a value changes.\n\nExample:\n  crabbox trust"
+)]
+pub struct TrustArgs {
+    /// Take the approval back
+    #[arg(long)]
+    pub revoke: bool,
+}
+
+/// Help, the version and usage errors end the process here.
+pub fn parse(arguments: &[OsString]) -> Result<Command> {
+    let mut cli = Cli::command();
+    let words = dialect::translate(&cli, arguments)?;
+    let parsed = cli.try_get_matches_from_mut(words).and_then(|matches| Cli::from_arg_matches(&matches));
+    Ok(parsed.unwrap_or_else(|error| error.exit()).command)
+}
+
+fn positive(text: &str) -> Result<usize> {
+    text.parse()
+        .ok()
+        .filter(|&number| number > 0)
+        .ok_or_else(|| FailureKind::Usage.because("it must be a positive whole number"))
+}

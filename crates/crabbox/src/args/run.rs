@@ -1,0 +1,80 @@
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{Args, ValueEnum};
+use crabbox_config::parse_duration;
+
+use super::LeaseFlags;
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  crabbox run -- cargo test
+  crabbox run --host build -- make -j32
+  crabbox run --id swift-crab --allow-env 'AWS_*' -- pnpm test
+  crabbox run --shell -- 'make && make check | tail'")]
+pub struct RunArgs {
+    /// The program and its arguments, which arrive unchanged. One argument with shell syntax is shell source
+    #[arg(value_name = "COMMAND", trailing_var_arg = true)]
+    pub words: Vec<OsString>,
+    /// Use this lease, by id or slug
+    #[arg(long, value_name = "LEASE", conflicts_with_all = ["slug", "ttl"])]
+    pub id: Option<String>,
+    /// Run the arguments as shell source
+    #[arg(long)]
+    pub shell: bool,
+    /// Also forward these variables: names or `PREFIX*`, separated by commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub allow_env: Vec<String>,
+    /// Give up if another run keeps the workspace this long [default: wait]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub wait_timeout: Option<Duration>,
+
+    /// Print no status lines
+    #[arg(long, short, help_heading = "Output")]
+    pub quiet: bool,
+    /// End with one line of JSON on stderr
+    #[arg(long, help_heading = "Output")]
+    pub timing_json: bool,
+    /// Print each round of the sync
+    #[arg(long, help_heading = "Output")]
+    pub debug: bool,
+
+    /// Use the workspace as it is
+    #[arg(long, help_heading = "Sync", conflicts_with_all = ["sync_only", "full_resync", "checksum", "force_sync_large"])]
+    pub no_sync: bool,
+    /// Sync, and run nothing
+    #[arg(long, help_heading = "Sync")]
+    pub sync_only: bool,
+    /// Empty the workspace first, build output included
+    #[arg(long, help_heading = "Sync", visible_alias = "fresh-sync")]
+    pub full_resync: bool,
+    /// Read every file on both sides, whatever its times say
+    #[arg(long, help_heading = "Sync", value_name = "BOOL", num_args = 0..=1, require_equals = true,
+        default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub checksum: Option<bool>,
+    /// Lift the limits `sync.failFiles` and `sync.failBytes`
+    #[arg(long, help_heading = "Sync")]
+    pub force_sync_large: bool,
+
+    /// Keep a new lease
+    #[arg(long, help_heading = "Lease")]
+    pub keep: bool,
+    /// Keep a new lease if the command fails
+    #[arg(long, help_heading = "Lease")]
+    pub keep_on_failure: bool,
+    /// When to end the lease, new or not
+    #[arg(long, help_heading = "Lease", value_name = "WHEN", ignore_case = true)]
+    pub stop_after: Option<StopAfter>,
+    #[command(flatten)]
+    pub lease: LeaseFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum StopAfter {
+    Success,
+    Always,
+    Failure,
+    Never,
+}

@@ -1,0 +1,59 @@
+//! `config` and `trust`.
+
+use crabbox_config::{Layer, keys, remember_host};
+use crabbox_wire::Result;
+use serde_json::{Value, json};
+
+use crate::app::{App, Surroundings};
+use crate::args::{BoxFlags, ConfigCommand, TrustArgs};
+use crate::output;
+
+pub fn config(load: impl FnOnce() -> Result<App>, command: &ConfigCommand) -> Result<()> {
+    match command {
+        ConfigCommand::Show { json, place } => show(load()?, place, *json),
+        ConfigCommand::Path => {
+            let places = Surroundings::current()?.places;
+            output::print([places.only_file.unwrap_or(places.user_file).as_os_str().as_encoded_bytes(), b"\n"].concat())
+        }
+        ConfigCommand::SetHost { host, .. } => set_host(load()?, host.as_deref()),
+    }
+}
+
+pub fn trust(args: &TrustArgs) -> Result<()> {
+    let approval = Surroundings::current()?.read_config()?.approval;
+    let lines = approval.lines();
+    if lines.is_empty() {
+        return output::print("this repository's config sets nothing that needs approval\n");
+    }
+    let verb = if args.revoke { approval.revoke().map(|()| "revoked") } else { approval.grant().map(|()| "trusted") }?;
+    output::print_lines(lines.iter().map(|line| format!("{verb} {line}")))
+}
+
+fn show(mut app: App, place: &BoxFlags, as_json: bool) -> Result<()> {
+    place.apply(&mut app.config)?;
+    let provider = crabbox_providers::select(&app.config).map(|provider| Value::from(provider.name()));
+    let (mut tree, mut lines) = (json!({}), Vec::new());
+    for (name, value, origin) in app.config.describe() {
+        let is_implied = name == keys::PROVIDER.spec.name && provider.as_ref().is_ok_and(|selected| *selected != value);
+        let (value, origin) = if is_implied { (provider.clone()?, None) } else { (value, origin) };
+        let text =
+            value.as_str().map_or_else(|| if value.is_null() { "-".into() } else { value.to_string() }, str::to_owned);
+        lines.push(format!("{name}={text}{}", origin.map(|origin| format!("  # {origin}")).unwrap_or_default()));
+        *name.split('.').fold(&mut tree, |node, part| &mut node[part]) = value;
+    }
+    if as_json { output::print_json(&tree) } else { output::print_lines(lines) }
+}
+
+fn set_host(mut app: App, host: Option<&str>) -> Result<()> {
+    if let Some(host) = host {
+        app.config.set(&keys::STATIC_HOST, host, Layer::Flag, "set-host")?;
+        crabbox_providers::by_name("ssh")?.acquire(app.context(), None)?;
+    }
+    let root = app.root()?;
+    remember_host(&app.around.places, root, host)?;
+    output::say(match host {
+        Some(host) => format!("{} now runs on {host}", root.display()),
+        None => format!("no host is remembered for {}", root.display()),
+    });
+    Ok(())
+}

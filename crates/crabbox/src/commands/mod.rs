@@ -1,0 +1,13 @@
+//! Every command but `run`.
+
+mod config;
+mod plan;
+mod status;
+mod warmup;
+mod workspaces;
+
+pub use self::config::{config, trust};
+pub use self::plan::sync_plan;
+pub use self::status::{inspect, ssh, status};
+pub use self::warmup::{stop, warmup};
+pub use self::workspaces::{cleanup, list};

@@ -1,0 +1,176 @@
+//! `status`, `inspect` and `ssh`: one lease, described.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crabbox_client::{Done, Job, Survey};
+use crabbox_config::{format_duration, keys};
+use crabbox_wire::{FailureKind, Result};
+use serde_json::{Map, Value, json};
+
+use crate::app::App;
+use crate::args::{InspectArgs, LeaseName, SshArgs, StatusArgs};
+use crate::lease::Held;
+use crate::output;
+
+const RETRY: Duration = Duration::from_secs(1);
+
+pub fn status(app: App, args: &StatusArgs) -> Result<()> {
+    let (held, deadline) = (find(app, &args.lease)?, Instant::now() + args.wait_timeout);
+    let is_ready = loop {
+        match held.borrow(Job::Connect).map(crabbox_client::Loan::give_back) {
+            _ if args.wait && held.lease.has_expired() => {
+                return held.alive().map(drop).map_err(|failure| failure.of_kind(FailureKind::Unreachable));
+            }
+            Ok(()) => break !held.lease.has_expired(),
+            Err(failure) if !args.wait => {
+                output::warn(failure);
+                break false;
+            }
+            Err(failure) if Instant::now() >= deadline => return Err(failure.of_kind(FailureKind::Unreachable)),
+            Err(_) => std::thread::sleep(RETRY.min(deadline - Instant::now())),
+        }
+    };
+    let facts = facts(&held, is_ready);
+    if args.json {
+        return output::print_json(&facts);
+    }
+    let names = "slug provider target windows_mode state type=serverType host pond network ready has_host=hasHost \
+        idle_for=idleFor idle_timeout=idleTimeout expires=expiresAt";
+    output::print_lines([format!("{} {}", held.lease.id, pairs(&facts, names).join(" "))])
+}
+
+pub fn inspect(app: App, args: &InspectArgs) -> Result<()> {
+    let held = find(app, &args.lease)?;
+    let job = if held.app.root.is_some() { Job::Survey(Box::new(held.app.source()?)) } else { Job::Connect };
+    let loan = held.borrow(job).inspect_err(|failure| output::warn(failure)).ok();
+    let mut facts = facts(&held, loan.is_some() && !held.lease.has_expired());
+    let survey = loan
+        .as_ref()
+        .and_then(|loan| if let Done::Surveyed(survey) = &loan.done { Some(describe(survey)) } else { None });
+    loan.into_iter().for_each(crabbox_client::Loan::give_back);
+    if args.json {
+        facts.extend(survey.map(|survey| ("sync".into(), survey.into())));
+        return output::print_json(&facts);
+    }
+    facts.insert("ssh".into(), held.endpoint().into());
+    let names = "id slug provider target windows_mode state server=serverId host network ssh \
+        ssh_fallback_ports=sshFallbackPorts idle_for=idleFor idle_timeout=idleTimeout last_touched=lastTouchedAt expires=expiresAt";
+    let mut lines = pairs(&facts, names);
+    lines.extend(labels(&held).iter().map(|(name, value)| format!("label.{name}={value}")));
+    if let Some(survey) = survey {
+        lines.extend(pairs(
+            &survey,
+            "workdir local_fingerprint=localFingerprint remote_fingerprint=remoteFingerprint in_sync=inSync",
+        ));
+        let differences = survey["differences"].as_array().into_iter().flatten();
+        lines.extend(
+            differences
+                .map(|difference| format!("differs={} {}", text(&difference["change"]), text(&difference["path"]))),
+        );
+    }
+    output::print_lines(lines)
+}
+
+pub fn ssh(app: App, args: &SshArgs) -> Result<()> {
+    let mut held = find(app, &args.lease)?.alive()?;
+    let words = held.provider.shell_command(held.app.context(), &held.lease)?;
+    if args.reclaim {
+        held.reclaim()?;
+    }
+    held.app.store().mark_in_use(&held.lease);
+    output::print_lines([output::quoted(&words)])
+}
+
+pub fn state(held: &Held) -> &'static str {
+    match held.is_recorded {
+        true if held.lease.has_expired() => "expired",
+        true => "active",
+        false => "unleased",
+    }
+}
+
+pub fn labels(held: &Held) -> BTreeMap<&'static str, String> {
+    let lease = &held.lease;
+    let mut labels = BTreeMap::from([
+        ("crabbox", "true".into()),
+        ("created_by", "crabbox".into()),
+        ("lease", lease.id.clone()),
+        ("slug", lease.slug.clone()),
+        ("profile", lease.profile.clone()),
+        ("provider", lease.provider.clone()),
+        ("target", "linux".into()),
+        ("server_type", held.machine_type().into()),
+        ("keep", "true".into()),
+        ("state", state(held).into()),
+        ("repo_root", lease.repo_root.clone()),
+        ("created_at", lease.claimed_at.as_second().to_string()),
+        ("last_touched_at", lease.last_used_at.as_second().to_string()),
+        ("expires_at", lease.expires_at().as_second().to_string()),
+        ("idle_timeout_secs", lease.idle_timeout_seconds.to_string()),
+    ]);
+    labels.extend(lease.ttl_seconds.map(|seconds| ("ttl_secs", seconds.to_string())));
+    labels
+}
+
+fn find(app: App, name: &LeaseName) -> Result<Held> {
+    Held::find(app, name.name(), name.provider.as_deref())
+}
+
+fn facts(held: &Held, is_ready: bool) -> Map<String, Value> {
+    let (lease, address) = (&held.lease, &held.lease.address);
+    let idle_for = jiff::Timestamp::now().duration_since(lease.last_used_at).as_secs().max(0) as u64;
+    let fallbacks: Vec<_> = held.app.config.get(&keys::SSH_FALLBACK_PORTS).iter().map(ToString::to_string).collect();
+    output::present(json!({
+        "id": lease.id,
+        "slug": lease.slug,
+        "provider": lease.provider,
+        "target": "linux",
+        "state": state(held),
+        "serverId": lease.id,
+        "serverType": held.machine_type(),
+        "host": address.host,
+        "network": "public",
+        "sshHost": address.host,
+        "sshUser": address.user.as_deref().unwrap_or_default(),
+        "sshPort": address.port.map(|port| port.to_string()).unwrap_or_default(),
+        "sshFallbackPorts": (!fallbacks.is_empty()).then_some(fallbacks),
+        "sshKey": address.key.as_deref().unwrap_or_default(),
+        "lastTouchedAt": format!("{:.0}", lease.last_used_at),
+        "idleFor": format_duration(Duration::from_secs(idle_for)),
+        "idleTimeout": format_duration(lease.idle_timeout()),
+        "expiresAt": format!("{:.0}", lease.expires_at()),
+        "labels": labels(held),
+        "hasHost": true,
+        "ready": is_ready,
+    }))
+}
+
+fn describe(survey: &Survey) -> Map<String, Value> {
+    let differences =
+        survey.differences.iter().map(|(path, change)| json!({ "path": path.to_string(), "change": change }));
+    output::present(json!({
+        "workdir": survey.workdir.to_string_lossy(),
+        "localFingerprint": survey.local.to_string(),
+        "remoteFingerprint": survey.remote.to_string(),
+        "inSync": survey.local == survey.remote,
+        "differences": differences.collect::<Value>(),
+    }))
+}
+
+/// `name=value` for each name, which is written `name=field` where the JSON field has another.
+fn pairs(facts: &Map<String, Value>, names: &str) -> Vec<String> {
+    let pair = |name: &str| {
+        let (name, field) = name.split_once('=').unwrap_or((name, name));
+        format!("{name}={}", facts.get(field).map_or("-".into(), text))
+    };
+    names.split_whitespace().map(pair).collect()
+}
+
+fn text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,254 @@
+//! What a run says about itself on stderr: lines for scripts to parse, two lines on a terminal, or none.
+
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+use crabbox_client::{Event, Synced};
+use crabbox_config::{Layer, format_duration as time, keys};
+use crabbox_source::{Summary, human_bytes};
+use crabbox_wire::{Applied, Command, Drift, Program, Result, RunId};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{Timing, command};
+use crate::app::App;
+use crate::args::RunArgs;
+use crate::lease::{Held, describe_runs};
+use crate::output::{DIM, RED, quoted, say, warn};
+
+/// A sync that is over sooner needs no progress bar.
+const LONG: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Quiet,
+    Terminal,
+    Lines,
+}
+
+pub struct Status {
+    mode: Mode,
+    is_debug: bool,
+    is_followed_by_json: bool,
+    shows_variables: bool,
+    started: Instant,
+    summary: Option<Summary>,
+    progress: Option<ProgressBar>,
+}
+
+impl Status {
+    pub fn new(app: &App, args: &RunArgs) -> Result<Self> {
+        let mode = match app.around.switch("CRABBOX_QUIET")? || args.quiet {
+            true => Mode::Quiet,
+            false if std::io::stderr().is_terminal() => Mode::Terminal,
+            false => Mode::Lines,
+        };
+        Ok(Self {
+            mode,
+            is_debug: args.debug,
+            is_followed_by_json: args.timing_json,
+            shows_variables: !args.allow_env.is_empty(),
+            started: Instant::now(),
+            summary: None,
+            progress: None,
+        })
+    }
+
+    pub fn event(&mut self, held: &Held, run: RunId, event: Event) {
+        if let Event::Progress(sent, total) = event {
+            return self.advance(sent, total);
+        }
+        self.clear_progress();
+        match event {
+            Event::Opened(workdir, summary) => {
+                self.summary = summary;
+                self.lines(|| context(held, run, &workdir.to_string_lossy(), summary));
+            }
+            Event::Warning(warning) => warn(warning),
+            Event::Connecting(line) => say(line),
+            Event::Waiting(runs) if runs.is_empty() => say("waiting for another sync of this workspace"),
+            Event::Waiting(runs) => {
+                let pids: Vec<_> = runs.iter().map(|run| run.client_pid.to_string()).collect();
+                let runs = describe_runs(&runs);
+                say(format_args!(
+                    "waiting: the workspace holds another tree for {runs}; `kill {}` ends that",
+                    pids.join(" ")
+                ));
+            }
+            Event::Step(step) if self.is_debug => say(format_args!("sync {step} at={}", time(self.started.elapsed()))),
+            Event::Step(_) | Event::Progress(..) => {}
+        }
+    }
+
+    pub fn synced(&mut self, held: &Held, synced: &Synced, timing: &Timing, command: Option<&Command>) {
+        self.clear_progress();
+        report_drift(&synced.applied);
+        let (host, took, changed) =
+            (&held.lease.address.host, time(timing.sync), synced.applied.written + synced.applied.removed);
+        if self.mode == Mode::Terminal {
+            let place = match held.provider.name() {
+                "local" => format!("in a private copy, {}", synced.workdir.display()),
+                _ => format!("on {host}"),
+            };
+            let counts = self.summary.map_or("not synced".into(), |summary| {
+                format!("{} files, {} dirty, {changed} synced in {took}", summary.candidate.files, summary.dirty.files)
+            });
+            say(format_args!("{DIM}{} {place} ({counts}){DIM:#}", if command.is_some() { "running" } else { "ready" }));
+        }
+        self.lines(|| {
+            let outcome = self.summary.map(|_| match timing.sync_skipped {
+                true => format!("No changes detected, skipping sync ({took})"),
+                false => format!("sync complete in {took}"),
+            });
+            let variables = command.filter(|_| self.shows_variables).map(|command| {
+                let forwarded =
+                    command.variables.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"CRABBOX_"));
+                format!(
+                    "env forwarded: {}",
+                    forwarded
+                        .map(|(name, value)| command::describe_variable(name, value))
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
+            });
+            let running = command.map(|command| match &command.program {
+                Program::Words(words) => format!("running on {host} {}", quoted(words)),
+                Program::Shell(source) => {
+                    format!("running on {host} {}", crabbox_tree::Shown(source.as_encoded_bytes()))
+                }
+            });
+            [outcome, variables, running].into_iter().flatten().collect()
+        });
+    }
+
+    /// Ends a line that the command left open, if anything is to follow it.
+    pub fn end_line(&self) {
+        if self.mode != Mode::Quiet || self.is_followed_by_json {
+            say("");
+        }
+    }
+
+    pub fn finish(&self, held: &Held, timing: &Timing, code: u8) {
+        let (total, command) = (time(timing.total() - timing.lease), time(timing.command.unwrap_or_default()));
+        match (self.mode, timing.command, code) {
+            (Mode::Terminal, Some(_), 0) => say(format_args!("{DIM}done in {}{DIM:#}", time(timing.total()))),
+            (Mode::Terminal, Some(_), _) => {
+                say(format_args!("{RED}exited {code}{RED:#} {DIM}after {}{DIM:#}", time(timing.total())))
+            }
+            _ => {}
+        }
+        self.lines(|| {
+            let steps: Vec<_> = timing.steps.iter().map(|(name, took, _)| format!("{name}:{}", time(*took))).collect();
+            let summary = format!(
+                "run summary lease={} bootstrap=0s sync={} command={command} total={total} end_to_end={} sync_skipped={} exit={code} sync_steps={}",
+                time(timing.lease), time(timing.sync), time(timing.total()), timing.sync_skipped, steps.join(","),
+            );
+            let [provider, lease, slug, run, kind, repo, workdir, idle] =
+                ["provider", "leaseId", "slug", "runId", "machineType", "repoPath", "workdir", "idleTimeout"].map(|name| timing.fact(name));
+            let details = format!(
+                "run details provider={provider} lease={lease} slug={slug} run={run} type={kind} repo={repo} workdir={workdir} actions=- stop_command={:?} idle_timeout={idle}",
+                held.stop_command(),
+            );
+            let complete = timing.command.map(|_| format!("command complete in {command} total={total}"));
+            let failed = (code != 0).then(|| format!("remote command exited {code}"));
+            [complete, Some(summary), Some(details), failed].into_iter().flatten().collect()
+        });
+    }
+
+    /// Says what became of a lease whose fate the flags decided.
+    pub fn lease_cleanup(&self, held: &Held, args: &RunArgs, is_stopped: bool) {
+        let (lease, policy) = (&held.lease, args.stop_after.and_then(|policy| policy.to_possible_value()));
+        let named = format!("lease={} slug={}", lease.id, lease.slug);
+        match policy {
+            _ if self.mode == Mode::Quiet => {}
+            Some(policy) => {
+                say(format_args!("lease cleanup stopped={is_stopped} policy={} {named}", policy.get_name()))
+            }
+            None => {
+                let (flag, ttl) =
+                    (if args.keep { "keep" } else { "keep-on-failure" }, lease.ttl().map_or("-".into(), time));
+                let (expires, idle) = (lease.expires_at(), time(lease.idle_timeout()));
+                say(format_args!("{flag}: kept {named} expires={expires:.0} idle_timeout={idle} ttl={ttl}"));
+            }
+        }
+    }
+
+    pub fn clear_progress(&mut self) {
+        self.progress.take().inspect(ProgressBar::finish_and_clear);
+    }
+
+    fn advance(&mut self, sent: u64, total: u64) {
+        if self.mode == Mode::Terminal && self.started.elapsed() > LONG {
+            let style = || {
+                ProgressStyle::with_template("syncing {wide_bar} {bytes}/{total_bytes} {bytes_per_sec}")
+                    .expect("it is valid")
+            };
+            let bar = self.progress.get_or_insert_with(|| ProgressBar::new(total).with_style(style()));
+            bar.set_length(total);
+            bar.set_position(sent);
+        }
+    }
+
+    fn lines(&self, lines: impl FnOnce() -> Vec<String>) {
+        if let Some(lines) = (self.mode == Mode::Lines).then(lines).filter(|lines| !lines.is_empty()) {
+            say(lines.join("\n"));
+        }
+    }
+}
+
+fn context(held: &Held, run: RunId, workdir: &str, summary: Option<Summary>) -> Vec<String> {
+    let (lease, host, config) = (&held.lease, &held.lease.address.host, &held.app.config);
+    let is_local = held.provider.name() == "local";
+    let mut lines = Vec::new();
+    if is_local && config.layer(&keys::PROVIDER) == Layer::Default && !held.is_recorded {
+        lines.push("no box is configured, so this runs in a private copy on this machine (provider local)".into());
+    }
+    lines.extend([
+        "run context:".into(),
+        format!("  run={run} portal=- logs=-"),
+        format!(
+            "  lease={} slug={} provider={} target=linux type={}",
+            lease.id,
+            lease.slug,
+            lease.provider,
+            held.machine_type()
+        ),
+        format!("  ssh={} ip={host}", if is_local { "-".into() } else { held.endpoint() }),
+        format!("  workdir={workdir} workspace=raw actions=-"),
+    ]);
+    if let Some(Summary { candidate, dirty, .. }) = summary {
+        let delta =
+            (dirty.files > 0).then(|| format!(" dirty_delta={} files, {}", dirty.files, human_bytes(dirty.bytes)));
+        lines.push(format!("syncing {} -> {host}:{workdir}", held.app.context().root.display()));
+        lines.push(format!(
+            "sync candidate: {} files, {}{}",
+            candidate.files,
+            human_bytes(candidate.bytes),
+            delta.unwrap_or_default()
+        ));
+    }
+    lines
+}
+
+fn report_drift(applied: &Applied) {
+    if applied.drifted == 0 {
+        return;
+    }
+    let describe = |(path, drift): &(_, Drift)| match drift {
+        Drift::Edited => format!("\n  reverted {path}"),
+        Drift::Deleted => format!("\n  restored {path}"),
+        Drift::InTheWay => format!("\n  moved aside {path}"),
+    };
+    let mut text: String = applied.drift.iter().map(describe).collect();
+    text.extend(
+        (applied.drifted > applied.drift.len())
+            .then(|| format!("\n  and {} more", applied.drifted - applied.drift.len())),
+    );
+    text.extend(
+        applied
+            .kept_in
+            .as_ref()
+            .map(|kept| format!("\n  the box's versions are kept for 7 days in {}", kept.display())),
+    );
+    warn(format_args!("the box had changed synced paths:{text}"));
+}

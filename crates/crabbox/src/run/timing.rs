@@ -1,0 +1,143 @@
+//! Where a command's time went, and the line that `--timing-json` prints.
+
+use std::time::{Duration, Instant};
+
+use crabbox_client::Synced;
+use crabbox_config::format_duration;
+use crabbox_wire::{Failure, FailureKind, Result, RunId};
+use serde_json::{Map, Value, json};
+
+use crate::lease::Held;
+use crate::output;
+
+pub struct Timing {
+    started: Instant,
+    pub lease: Duration,
+    pub sync: Duration,
+    pub command: Option<Duration>,
+    /// Each step of the sync, with why it was skipped.
+    pub steps: Vec<(&'static str, Duration, Option<&'static str>)>,
+    pub sync_skipped: bool,
+    pub interrupted_by: Option<i32>,
+    /// What is known so far, under its JSON names.
+    facts: Map<String, Value>,
+}
+
+impl Timing {
+    pub fn start() -> Self {
+        let (lease, sync, facts) = (Duration::ZERO, Duration::ZERO, Map::from_iter([("provider".into(), "".into())]));
+        Self {
+            started: Instant::now(),
+            lease,
+            sync,
+            command: None,
+            steps: Vec::new(),
+            sync_skipped: false,
+            interrupted_by: None,
+            facts,
+        }
+    }
+
+    pub fn total(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn fact(&self, name: &str) -> &str {
+        self.facts.get(name).and_then(Value::as_str).unwrap_or("-")
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.facts.get("leaseStopped") == Some(&Value::Bool(true))
+    }
+
+    pub fn leased(&mut self, held: &Held, run: Option<RunId>) {
+        self.lease = self.total();
+        self.note(json!({
+            "provider": held.provider.name(),
+            "leaseId": held.lease.id,
+            "slug": held.lease.slug,
+            "runId": run.map(|run| run.to_string()),
+            "machineType": held.machine_type(),
+            "repoPath": held.app.root.as_ref().map(|root| root.to_string_lossy()),
+            "stopCommand": held.stop_command(),
+            "idleTimeout": format_duration(held.lease.idle_timeout()),
+        }));
+    }
+
+    pub fn synced(&mut self, synced: &Synced, was_asked: bool) {
+        let (phases, applied) = (synced.phases, &synced.applied);
+        self.sync = self.total() - self.lease;
+        self.sync_skipped = applied.written + applied.removed == 0;
+        let skipped = self.sync_skipped.then_some(if was_asked { "no changes" } else { "--no-sync" });
+        self.steps = vec![("ssh", phases.connect, None)];
+        if was_asked {
+            self.steps.extend([("manifest", phases.list, None), ("fingerprint", phases.digest, None)]);
+        }
+        self.steps.extend((!phases.wait.is_zero()).then_some(("wait", phases.wait, None)));
+        self.steps.push(("rsync", phases.transfer, skipped));
+        self.note(json!({ "workdir": synced.workdir.to_string_lossy() }));
+    }
+
+    pub fn released(&mut self, failure: Option<Failure>) {
+        self.note(
+            json!({ "leaseStopped": failure.is_none(), "leaseStopError": failure.map(|failure| failure.message) }),
+        );
+    }
+
+    /// Prints the failure if there was one, then the JSON if it was asked for, and returns the exit code.
+    pub fn finish(mut self, ended: Result<u8>, as_json: bool) -> u8 {
+        let code = match (&ended, self.interrupted_by) {
+            (Ok(code), _) => *code,
+            (Err(_), Some(signal)) => 128 + signal as u8,
+            (Err(failure), None) => output::error(failure),
+        };
+        let (status, error_kind) = match &ended {
+            Ok(0) => ("succeeded", None),
+            _ if self.interrupted_by.is_some() => ("canceled", Some("canceled")),
+            Ok(_) => ("failed", Some("command-exit")),
+            Err(failure) if failure.message.contains("timed out") => ("timed-out", Some("timeout")),
+            Err(_) => ("failed", Some("provider-error")),
+        };
+        let blocked = ended.err().filter(|_| self.interrupted_by.is_none()).map(|failure| match failure.kind {
+            FailureKind::Unreachable => ("ssh", "true"),
+            FailureKind::Sync => ("sync", "unknown"),
+            FailureKind::Usage | FailureKind::NotFound => ("unknown", "false"),
+            FailureKind::Other | FailureKind::Remote => ("unknown", "unknown"),
+        });
+        let phase = |&(name, time, skipped): &(_, Duration, Option<&str>)| {
+            output::present(
+                json!({ "name": name, "ms": nonzero(time), "skipped": skipped.map(|_| true), "reason": skipped }),
+            )
+        };
+        self.note(json!({
+            "leaseMs": nonzero(self.lease),
+            "syncMs": millis(self.sync),
+            "syncPhases": (!self.steps.is_empty()).then(|| self.steps.iter().map(phase).collect::<Vec<_>>()),
+            "syncSkipped": self.sync_skipped,
+            "commandMs": millis(self.command.unwrap_or_default()),
+            "totalMs": millis(self.total() - self.lease),
+            "endToEndMs": millis(self.total()),
+            "exitCode": code,
+            "runStatus": status,
+            "errorKind": error_kind,
+            "blockedStage": blocked.map(|(stage, _)| stage),
+            "retryLikely": blocked.map(|(_, retry)| retry),
+        }));
+        if as_json {
+            output::say(Value::Object(self.facts));
+        }
+        code
+    }
+
+    fn note(&mut self, facts: Value) {
+        self.facts.extend(output::present(facts));
+    }
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_millis() as u64
+}
+
+fn nonzero(time: Duration) -> Option<u64> {
+    Some(millis(time)).filter(|&millis| millis > 0)
+}
