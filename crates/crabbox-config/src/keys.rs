@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::value::{Key, Spec, choice};
 
 choice!(Source { Git = "git", Directory = "directory" });
+choice!(SeedSource { Origin = "origin", Local = "local" });
 
 macro_rules! keys {
     ($($constant:ident: $type:ty = $name:literal $(.$option:ident($($argument:expr)?))*;)+) => {
@@ -30,12 +31,18 @@ keys! {
     SYNC_CHECKSUM: bool = "sync.checksum".env("SYNC_CHECKSUM").default(&["false"]);
     SYNC_FINGERPRINT: bool = "sync.fingerprint".env("SYNC_FINGERPRINT").default(&["true"]);
     SYNC_WATCH: bool = "sync.watch".env("SYNC_WATCH").default(&["true"]);
+    SYNC_GIT: bool = "sync.git".env("SYNC_GIT").default(&["true"]);
+    SYNC_BASE_REF: Option<String> = "sync.baseRef".env("SYNC_BASE_REF");
+    SYNC_GIT_SEED: bool = "sync.gitSeed".env("SYNC_GIT_SEED").default(&["true"]);
+    SYNC_GIT_SEED_SOURCE: SeedSource = "sync.gitSeedSource".env("SYNC_GIT_SEED_SOURCE").default(&["origin"]).needs_trust();
     SYNC_TIMEOUT: Duration = "sync.timeout".env("SYNC_TIMEOUT").default(&["15m"]);
     SYNC_WARN_FILES: u64 = "sync.warnFiles".env("SYNC_WARN_FILES").default(&["50000"]);
     SYNC_WARN_BYTES: u64 = "sync.warnBytes".env("SYNC_WARN_BYTES").default(&["5368709120"]);
     SYNC_FAIL_FILES: u64 = "sync.failFiles".env("SYNC_FAIL_FILES").default(&["150000"]);
     SYNC_FAIL_BYTES: u64 = "sync.failBytes".env("SYNC_FAIL_BYTES").default(&["21474836480"]);
     SYNC_ALLOW_LARGE: bool = "sync.allowLarge".env("SYNC_ALLOW_LARGE").default(&["false"]);
+
+    RUN_LINK_GRACE: Duration = "run.linkGrace".env("LINK_GRACE").default(&["5m"]);
 
     ENV_ALLOW: Vec<String> = "env.allow".env("ENV_ALLOW").default(&["CI", "NODE_OPTIONS"]).needs_trust();
 
@@ -53,5 +60,4 @@ keys! {
 }
 
 /// Keys in Crabbox's config files that mean nothing here, and that would otherwise be taken for typos.
-pub(crate) static FOREIGN: &[&str] =
-    &["profiles", "sync.baseRef", "sync.gitSeed", "sync.gitSeedSource", "sync.gitOverlay"];
+pub(crate) static FOREIGN: &[&str] = &["profiles", "sync.gitOverlay"];

@@ -7,6 +7,7 @@ mod agents;
 mod app;
 mod args;
 mod commands;
+mod fresh_pr;
 mod lease;
 mod output;
 mod run;
@@ -49,7 +50,7 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
 }
 
 fn execute(program: Program, command: Command) -> Result<ExitCode> {
-    let load = || app::App::load(program);
+    let load = || app::App::load(program.clone());
     match command {
         Command::Run(args) => return Ok(run::run(load, &args).into()),
         Command::Warmup(args) => return Ok(commands::warmup(load, &args).into()),
@@ -62,6 +63,7 @@ fn execute(program: Program, command: Command) -> Result<ExitCode> {
         Command::Cleanup(args) => commands::cleanup(load()?, &args),
         Command::Config(command) => commands::config(load, &command),
         Command::Trust(args) => commands::trust(&args),
+        Command::Agent(command) => agents::agent(&program, &command),
         Command::Version => output::print(format!("crabbox {}\n", env!("CARGO_PKG_VERSION"))),
     }
     .map(|()| ExitCode::SUCCESS)

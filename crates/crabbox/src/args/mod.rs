@@ -62,6 +62,9 @@ pub enum Command {
     Config(ConfigCommand),
     /// Approve the hosts, paths and variables that this repository's config names
     Trust(TrustArgs),
+    /// Manage the agents that are uploaded to boxes
+    #[command(subcommand)]
+    Agent(crate::agents::AgentCommand),
     /// Print the version
     Version,
 }

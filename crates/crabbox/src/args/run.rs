@@ -58,6 +58,9 @@ pub struct RunArgs {
     #[arg(long, help_heading = "Sync")]
     pub force_sync_large: bool,
 
+    #[command(flatten)]
+    pub fresh_pr: crate::fresh_pr::FreshPrFlags,
+
     /// Keep a new lease
     #[arg(long, help_heading = "Lease")]
     pub keep: bool,

@@ -28,6 +28,7 @@ pub fn run(load: impl FnOnce() -> Result<App>, args: &RunArgs) -> u8 {
 }
 
 fn lease_and_run(app: App, args: &RunArgs, timing: &mut Timing) -> Result<u8> {
+    let app = crate::fresh_pr::apply(app, &args.fresh_pr)?;
     let command = command::build(&app, args)?;
     let (source, mut status) = (app.source()?, Status::new(&app, args)?);
     let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
