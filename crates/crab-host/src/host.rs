@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tokio::runtime::Runtime;
-use wasmtime::{Cache, CacheConfig};
+use wasmtime::{Cache, CacheConfig, Engine};
 
 use crate::chain::Chain;
 use crate::http::Responder;
@@ -61,9 +61,13 @@ impl Host {
         let cache = cache.and_then(|directory| Cache::new(CacheConfig::new().with_directory(directory).clone()).ok());
         let compile = |instrumentation| Image::compile(component, instrumentation, cache.clone()).map(Arc::new);
         let (stoppable, plain) = match metering {
-            Metering::Cpu => (compile(Instrumentation::Checks)?, Some(compile(Instrumentation::None)?)),
-            Metering::Fuel => (compile(Instrumentation::ChecksAndFuel)?, None),
+            Metering::Cpu => std::thread::scope(|scope| {
+                let plain = scope.spawn(|| compile(Instrumentation::None));
+                (compile(Instrumentation::Checks), Some(plain.join().expect("compiling does not panic")))
+            }),
+            Metering::Fuel => (compile(Instrumentation::ChecksAndFuel), None),
         };
+        let (stoppable, plain) = (stoppable?, plain.transpose()?);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
         Ok(Self { ticker: Ticker::start(stoppable.pre.engine().clone())?, stoppable, plain, runtime })
     }
@@ -76,6 +80,8 @@ impl Host {
     }
 
     pub fn call(&self, mut call: Call<'_>) -> Outcome {
+        // This thread's trap handling would otherwise be set up inside its first call, and be measured.
+        Engine::tls_eager_initialize();
         self.ticker.set_profiling(call.profiled);
         let mut outcome = self.runtime.block_on(Chain::run(&self.stoppable, &call));
         let times_again = outcome.stop().is_none() && outcome.chain.total.cpu >= WORTH_TIMING_AGAIN && !call.profiled;

@@ -55,9 +55,8 @@ impl Image {
         } else {
             Entry::Tools(tools)
         };
-        // Both would otherwise happen inside the first call, and be measured as its CPU.
+        // It would otherwise happen inside the first call, and be measured as its CPU.
         component.initialize_copy_on_write_image().map_err(LoadError::Compile)?;
-        Engine::tls_eager_initialize();
         Ok(Self { pre, entry, instrumentation })
     }
 

@@ -7,7 +7,8 @@ use std::time::Duration;
 use wasmtime::Engine;
 
 const INTERVAL: Duration = Duration::from_millis(1);
-const PROFILING_INTERVAL: Duration = Duration::from_micros(100);
+/// The system's timer slack adds some tens of microseconds.
+const PROFILING_INTERVAL: Duration = Duration::from_micros(10);
 
 /// Its thread ends within a tick of this being dropped.
 pub struct Ticker {

@@ -11,6 +11,7 @@ use crate::output;
 
 /// The tool name of a `wasi:http` component whose `crab.toml` gives none.
 const HTTP_HANDLER: &str = "handle";
+const COMPILING: &str = "Compiling the component";
 
 pub struct Service {
     pub manifest: Manifest,
@@ -22,7 +23,23 @@ pub struct Service {
 impl Service {
     pub fn build(manifest: Manifest) -> Result<Self> {
         let image = Image::build(&manifest)?;
+        let _spinner = output::spinner(COMPILING);
         let host = compile(&image, Metering::Cpu)?;
+        Self::check(manifest, image, host)
+    }
+
+    /// Also gives a host that counts fuel, compiled at the same time.
+    pub fn build_with_fuel(manifest: Manifest) -> Result<(Self, Host)> {
+        let image = Image::build(&manifest)?;
+        let _spinner = output::spinner(COMPILING);
+        let (host, fuel_host) = std::thread::scope(|scope| {
+            let fuel_host = scope.spawn(|| compile(&image, Metering::Fuel));
+            (compile(&image, Metering::Cpu), fuel_host.join().expect("compiling does not panic"))
+        });
+        Ok((Self::check(manifest, image, host?)?, fuel_host?))
+    }
+
+    fn check(manifest: Manifest, image: Image, host: Host) -> Result<Self> {
         let tools = match host.exports() {
             Exports::Tools(tools) => tools,
             Exports::HttpHandler if manifest.tools.is_empty() => vec![HTTP_HANDLER.into()],
@@ -42,14 +59,9 @@ impl Service {
         ensure!(is_known, "`{}` has no tool `{tool}`; it has: {}", self.manifest.name(), self.tools.join(", "));
         Ok(())
     }
-
-    pub fn fuel_host(&self) -> Result<Host> {
-        compile(&self.image, Metering::Fuel)
-    }
 }
 
 fn compile(image: &Image, metering: Metering) -> Result<Host> {
-    let _spinner = output::spinner("Compiling the component");
     let host = Host::load(&image.component, metering, cache_directory().as_deref());
     host.with_context(|| format!("cannot load {}", image.source.display()))
 }

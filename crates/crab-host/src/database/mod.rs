@@ -15,7 +15,8 @@ pub use statements::{Statement, Statements};
 
 use crate::{Failure, Seed, lock};
 
-const MAX_DATABASE_BYTES: u64 = 4 << 30;
+/// A benchmark holds a few copies in memory, and an endless insert fills one.
+const MAX_DATABASE_BYTES: u64 = 1 << 30;
 const MAX_VALUE_BYTES: i32 = 64 << 20;
 const SCRIPT_TIME_LIMIT_SECONDS: u64 = 300;
 /// SQLite instructions between two checks of a limit: some tens of microseconds.

@@ -11,7 +11,7 @@ use super::report::Report;
 use super::workload::{Pass, Workload};
 use crate::{files, output};
 
-/// A short workload is played again until there is about a thousand samples' worth of it.
+/// A short workload is played again until there is a few thousand samples' worth of it.
 const ENOUGH_CPU: Duration = Duration::from_millis(200);
 const MAX_ROUNDS: usize = 100;
 

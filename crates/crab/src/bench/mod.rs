@@ -15,16 +15,16 @@ mod workload;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use crab_host::{Budget, ChainUsage};
+use crab_host::{Budget, ChainUsage, Host};
 pub use workload::Workload;
 
 use self::report::Report;
 use self::sample::{Statistics, usd_per_million};
 use crate::contexts::Pricing;
 
-pub fn run(workload: &mut Workload<'_>, pricing: Pricing) -> Result<Report> {
+pub fn run(workload: &mut Workload<'_>, fuel_host: &Host, pricing: Pricing) -> Result<Report> {
     let Pricing { rates, label, problem } = pricing;
-    let cases = passes::measure(workload, &rates)?;
+    let cases = passes::measure(workload, fuel_host, &rates)?;
     let samples = cases.iter().flat_map(|case| &case.samples);
     let statistics = Statistics::of(samples.clone());
     let recommended = cases.iter().all(|case| case.passed()).then(|| Budget::suggested_for(statistics.max.own));

@@ -12,13 +12,12 @@ use super::workload::{Pass, Workload};
 use crate::output;
 
 /// The measured pass, with each case's fuel and lifted passes straight after it, while its database is at hand.
-pub fn measure(workload: &mut Workload<'_>, rates: &Rates) -> Result<Vec<CaseReport>> {
-    let fuel_host = workload.service.fuel_host()?;
+pub fn measure(workload: &mut Workload<'_>, fuel_host: &Host, rates: &Rates) -> Result<Vec<CaseReport>> {
     let progress = output::progress("Measuring", workload.calls());
     let indices = 0..workload.cases.len();
     let measure_case = |index| {
         let prepared = workload.prepare(index)?;
-        CasePasses { workload, index, prepared, rates }.measure(&fuel_host, &progress)
+        CasePasses { workload, index, prepared, rates }.measure(fuel_host, &progress)
     };
     indices.map(measure_case).collect()
 }
@@ -89,7 +88,11 @@ impl CasePasses<'_, '_> {
         let (mut samples, mut most, mut cpu) = (Vec::new(), BTreeMap::<String, Usage>::new(), 0);
         for run in 0..self.workload.runs {
             let outcome = self.workload.play(&pass, self.index, run, &database);
-            let sample = Sample::new(&outcome, expected_error, self.rates);
+            let mut sample = Sample::new(&outcome, expected_error, self.rates);
+            if outcome.unarranged.is_some() && self.workload.is_live() {
+                let cause = "it needs a request that the stopped call never sent; raise the budget and run again";
+                sample.error = Some(cause.into());
+            }
             for (tool, used) in outcome.by_tool {
                 most.entry(tool).and_modify(|most| *most = most.max(used)).or_insert(used);
             }

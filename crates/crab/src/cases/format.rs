@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -27,6 +29,7 @@ pub struct CaseLine {
 pub struct FixtureLine {
     pub method: String,
     pub url: String,
+    #[serde(deserialize_with = "status")]
     pub status: u16,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, String>,
@@ -34,7 +37,7 @@ pub struct FixtureLine {
     pub body: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body_file: Option<PathBuf>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "milliseconds")]
     pub delay_ms: u64,
 }
 
@@ -45,7 +48,23 @@ pub struct SetupCall {
     pub args: Box<RawValue>,
 }
 
-fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
+/// Data tools write 200 as `200.0`.
+fn status<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u16, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    let status = value.as_f64().filter(|number| number.fract() == 0.0 && (100.0..1000.0).contains(number));
+    status
+        .map(|number| number as u16)
+        .ok_or_else(|| Error::custom(format!("`status` is a number such as 200, not {value}")))
+}
+
+/// A fraction is rounded up, as the virtual clock moves in milliseconds.
+fn milliseconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    let delay = value.as_f64().filter(|&number| number >= 0.0).map(|number| number.ceil() as u64);
+    delay.ok_or_else(|| Error::custom(format!("`delay_ms` is a number of milliseconds, not {value}")))
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "`seed` is an SQL file's path, or a list of them")]
     enum Paths {

@@ -35,7 +35,7 @@ pub fn load(path: &Path, live: bool) -> Result<Vec<Case>> {
     let mut first_use = HashMap::new();
     let mut cases = Vec::new();
     // Joining two files with `cat` leaves the second one's byte-order mark at the start of a line.
-    let lines = text.lines().map(|line| line.trim_start_matches(files::BOM)).zip(1..);
+    let lines = text.lines().flat_map(|line| line.split('\r')).map(|line| line.trim_start_matches(files::BOM)).zip(1..);
     for (line, number) in lines.filter(|(line, _)| !line.trim().is_empty()) {
         let location = format!("{}:{number}", path.display());
         let case = reader.case(line, &location).context(location)?;
@@ -92,7 +92,6 @@ impl Reader<'_> {
     fn fixture(&mut self, line: FixtureLine, contents: &mut String) -> Result<Fixture> {
         let FixtureLine { method, url, status, headers, body, body_file, delay_ms } = line;
         ensure!(http::Method::from_bytes(method.as_bytes()).is_ok(), "`{method}` is not an HTTP method");
-        ensure!((100..1000).contains(&status), "{status} is not an HTTP status");
         for (name, value) in &headers {
             let is_valid = http::HeaderName::try_from(name).is_ok() && http::HeaderValue::try_from(value).is_ok();
             ensure!(is_valid, "`{name}: {value}` is not an HTTP header");

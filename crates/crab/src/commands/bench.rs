@@ -97,9 +97,9 @@ impl Bench {
         let baseline = baseline.transpose()?;
         let pricing = contexts::request_rates(self.context.as_deref(), self.offline)?;
 
-        let service = Service::build(manifest)?;
+        let (service, fuel_host) = Service::build_with_fuel(manifest)?;
         let mut workload = Workload::new(&service, &self.tool, &cases, self.runs, self.live_http)?;
-        let mut report = bench::run(&mut workload, pricing())?;
+        let mut report = bench::run(&mut workload, &fuel_host, pricing())?;
         if let Some(baseline) = baseline {
             report.add_comparison(baseline.compare(&Baseline::of(&report), self.tolerance));
         }

@@ -29,7 +29,8 @@ fn a_bad_case_is_named_by_file_and_line_before_the_build() {
         (response(r#""status":200,"body":"","body_file":"f""#), "a response has both `body` and `body_file`"),
         (response(r#""status":200,"body_file":"gone.html""#), "`body_file`: cannot read gone.html"),
         (response(r#""status":200,"delay":5"#), "unknown field `delay`"),
-        (response(r#""status":42"#), "42 is not an HTTP status"),
+        (response(r#""status":42"#), "`status` is a number such as 200, not 42"),
+        (response(r#""status":200,"delay_ms":"1s""#), "`delay_ms` is a number of milliseconds"),
         (response(r#""status":200,"headers":{"a":"b\r\nc: d"}"#), "`a: b"),
     ];
     let sandbox = unbuildable();

@@ -40,7 +40,7 @@ fn an_unarranged_request_fails_whatever_the_tool_does_and_opens_no_connection() 
 #[test]
 fn fixtures_for_one_request_are_served_in_order_in_every_run() {
     let url = "https://example.com/";
-    let fixtures = [7, 100].map(|delay| json!({ "method": "GET", "url": url, "status": 200, "delay_ms": delay }));
+    let fixtures = [6.2, 100.0].map(|delay| json!({ "method": "GET", "url": url, "status": 200.0, "delay_ms": delay }));
     let case = with(steps(json!([fetch(url), fetch(url), fetch(url)])), "http", json!(fixtures));
     let report = Sandbox::probe("").bench(&[case], &[]).json(0);
     for sample in report["cases"][0]["samples"].as_array().unwrap() {
@@ -91,6 +91,15 @@ fn live_requests_are_sent_once_a_repetition_and_never_by_an_extra_pass() {
     assert_eq!(sandbox.run(&["call", ".", "run", &args, "--live-http"]).json(0), json!([[302, "moved"]]));
     assert_says(&sandbox.run(&["call", ".", "run", &args, "--json"]).json(2)["error"], "unarranged");
     assert_eq!(server.requests().len(), 5);
+}
+
+#[test]
+fn the_lifted_pass_sends_no_request_that_the_stopped_call_did_not() {
+    let server = Server::serving("real");
+    let case = steps(json!([{ "grow_to": 3000 }, fetch(&server.url)]));
+    let report = Sandbox::probe("").bench(&[case], &["--live-http"]).json(2);
+    assert_says(&report["cases"][0]["lifted"]["samples"][0]["error"], "the stopped call never sent");
+    assert_eq!(server.requests(), [""; 0]);
 }
 
 #[test]
