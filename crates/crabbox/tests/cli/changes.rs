@@ -78,8 +78,7 @@ fn an_overflowing_event_queue_loses_nothing(mode: Mode) {
 /// Keeps the processes in `role` from draining their events during `action`.
 fn while_stopped(bed: &Testbed, role: Role, action: impl FnOnce()) {
     let stopped = bed.processes(role);
-    // On `local` the agent ends with its run.
-    assert!(role == Role::Agent || !stopped.is_empty(), "no {role:?} is running");
+    assert!(!stopped.is_empty(), "no {role:?} is running");
     for process in &stopped {
         process.signal(Signal::STOP);
         wait_until("it stops", || process.proc_file("status").contains("State:\tT") || !process.is_alive());

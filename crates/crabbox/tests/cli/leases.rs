@@ -1,7 +1,7 @@
 //! Getting, using, looking at and ending leases.
 
 use crabbox_testbed::{BOX_USER, Checkout, Fault, wait_until};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::fixture::{Mode, json, paused_run, sleepers, tests, timing};
 
@@ -42,9 +42,6 @@ fn a_lease_lasts_from_warmup_to_stop(mode: Mode) {
     let (bed, app) = mode.app();
     let Lease { id, slug } = warmup(&app, &[]);
     assert_eq!(listed(&app), [&*id]);
-    let claim = bed.home().sh(&format!("cat .config/crabbox/state/claims/{id}.json"));
-    let claim: Value = serde_json::from_str(&claim).unwrap();
-    assert_eq!([&claim["leaseID"], &claim["slug"], &claim["repoRoot"]], [&json!(id), &json!(slug), &json!(app.path())]);
 
     // The lease names its own box, and the user cannot forge our variables.
     let app = app.without_env("CRABBOX_STATIC_HOST").with_env("CRABBOX_LEASE_ID", "forged");

@@ -11,8 +11,9 @@ tests!([ssh, ssh_without_keeper]:
     only_changes_are_sent,
     an_unreachable_host_is_one_clear_error,
     a_cut_mid_sync_starts_no_command_on_a_partial_tree,
+    a_lost_agent_leaves_the_outcome_unknown,
 );
-tests!([local, ssh, ssh_without_keeper]: a_lost_agent_leaves_the_outcome_unknown);
+tests!([local, ssh]: a_lost_supervisor_leaves_the_outcome_unknown, a_lost_agent_lets_no_other_tree_under_a_command);
 
 /// Counts runs in a file outside the workspace.
 const COUNT_RUN: &str = "echo >>~/runs";
@@ -136,9 +137,28 @@ fn a_cut_mid_sync_starts_no_command_on_a_partial_tree(mode: Mode) {
 }
 
 fn a_lost_agent_leaves_the_outcome_unknown(mode: Mode) {
+    assert_unknown_outcome_after_losing(mode, Role::Agent);
+}
+
+fn a_lost_supervisor_leaves_the_outcome_unknown(mode: Mode) {
+    assert_unknown_outcome_after_losing(mode, Role::Supervisor);
+}
+
+/// The first command may carry on or be ended, as long as it never sees the second tree.
+fn a_lost_agent_lets_no_other_tree_under_a_command(mode: Mode) {
+    let (bed, app) = mode.app();
+    let first = paused_run(&app, &[], "", "cat a.txt");
+    assert_ne!(bed.kill(Role::Agent), 0);
+    app.write("a.txt", "two");
+    app.run(&["--wait-timeout", "100ms"], "true");
+    let outcome = first.finish();
+    assert!(["one\n", ""].contains(&&*outcome.stdout), "{outcome:?}");
+}
+
+fn assert_unknown_outcome_after_losing(mode: Mode, role: Role) {
     let (bed, app) = mode.app();
     let running = paused_run(&app, &[], COUNT_RUN, "");
-    assert_ne!(bed.kill(Role::Agent), 0);
+    assert_ne!(bed.kill(role), 0);
     running.wait().fails(7, &["outcome is unknown"]);
     app.write("a.txt", "two");
     assert_syncs(&app);

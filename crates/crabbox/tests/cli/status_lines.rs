@@ -13,6 +13,7 @@ fn steady(bed: &Testbed) -> Settings {
     let mut settings = Settings::clone_current();
     settings.add_filter(&bed.root().path().to_string_lossy(), "[ROOT]");
     settings.add_filter(r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[TIME]");
+    settings.add_filter(r"_at=\d+", "_at=[TIME]");
     settings.add_filter(r"(\b|_)[0-9a-f]{12}\b", "$1[ID]");
     settings.add_filter(r"\b[0-9a-f]{16,}\b", "[DIGEST]");
     settings.add_filter(r"\b(\d+m)?[\d.]+m?s\b", "[DURATION]");
@@ -99,11 +100,11 @@ fn a_long_sync_shows_progress_on_a_terminal() {
     let (bed, app) = Mode::Ssh.app();
     app.sync();
     app.write("large.bin", noise(1, 8 * MIB));
-    bed.link().fail_after(MIB, Fault::Silence);
+    bed.link().set_rate(Some(MIB as u64));
     let running = run_on_terminal(&app);
     // The bar shows the size, and redraws by erasing its line.
     running.await_output("MiB");
     running.await_output("\x1b[2K");
-    bed.link().restore();
+    bed.link().set_rate(None);
     running.wait().succeeds();
 }

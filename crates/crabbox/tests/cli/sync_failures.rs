@@ -74,7 +74,7 @@ fn a_full_disk_is_named_and_leaves_no_temporary_files() {
     let in_work_root = |script| bed.on_box(&format!("cd {}; {script}", bed.work_root().display()));
     in_work_root("cat /dev/zero >filler; truncate -s -1M filler");
     app.write("large.bin", noise(1, 8 * MIB));
-    app.run(&[], "echo started").fails(6, &["large.bin", "space"]).prints("");
+    app.run(&[], "echo started").fails(6, &["crabbox/work", "space"]).prints("");
     assert_eq!(in_work_root("find [0-9a-f]*/ -type f '(' -size +64k -o -path '*/stage/*' ')'"), "");
 
     in_work_root("rm filler");
