@@ -4,6 +4,7 @@ use std::fmt;
 use crabbox_wire::{FailureKind, Result};
 use serde_json::Value as Json;
 
+use crate::entries::{self, Map, Scope};
 use crate::keys;
 use crate::value::{Key, Spec, Value};
 
@@ -43,19 +44,24 @@ pub struct Item {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Setting {
+    pub scope: Scope,
     pub spec: &'static Spec,
     pub origin: Origin,
     pub items: Vec<Item>,
 }
 
 impl Setting {
-    pub fn checked(spec: &'static Spec, origin: Origin, items: Vec<Item>) -> Result<Self> {
-        for Item { text, origin } in &items {
-            (spec.check)(text).map_err(|expected| {
-                FailureKind::Usage.because(format!("{origin}: {} must be {expected}, not {text:?}", spec.name))
+    pub fn checked(self) -> Result<Self> {
+        for Item { text, origin } in &self.items {
+            (self.spec.check)(text).map_err(|expected| {
+                FailureKind::Usage.because(format!("{origin}: {} must be {expected}, not {text:?}", self.name()))
             })?;
         }
-        Ok(Self { spec, origin, items })
+        Ok(self)
+    }
+
+    pub fn name(&self) -> String {
+        self.scope.qualify(self.spec.name)
     }
 
     /// From a variable or a flag, where commas separate a list's elements.
@@ -66,13 +72,16 @@ impl Setting {
             false => vec![text.trim()],
         };
         let items = texts.into_iter().map(|text| Item { text: text.to_owned(), origin: origin.clone() }).collect();
-        Self::checked(spec, origin, items)
+        Self { scope: Scope::default(), spec, origin, items }.checked()
     }
 }
 
 /// The settings in force. A layer never overrides a stronger one, in whatever order they are added.
 #[derive(Clone, Debug, Default)]
-pub struct Config(BTreeMap<&'static str, Setting>);
+pub struct Config {
+    settings: BTreeMap<&'static str, Setting>,
+    entries: BTreeMap<(Map, String), Config>,
+}
 
 impl Config {
     pub fn get<T: Value>(&self, key: &Key<T>) -> T {
@@ -81,11 +90,11 @@ impl Config {
 
     /// A list's elements with their origins, unless it is the default.
     pub fn items<T>(&self, key: &Key<T>) -> &[Item] {
-        self.0.get(key.spec.name).map_or(&[], |setting| &setting.items)
+        self.settings.get(key.spec.name).map_or(&[], |setting| &setting.items)
     }
 
     pub fn origin<T>(&self, key: &Key<T>) -> Option<&Origin> {
-        self.0.get(key.spec.name).map(|setting| &setting.origin)
+        self.settings.get(key.spec.name).map(|setting| &setting.origin)
     }
 
     pub fn layer<T>(&self, key: &Key<T>) -> Layer {
@@ -99,31 +108,69 @@ impl Config {
 
     /// Forgets the settings whose names start so, unless a flag set them.
     pub fn forget(&mut self, prefix: &str) {
-        self.0.retain(|name, setting| !name.starts_with(prefix) || setting.origin.layer == Layer::Flag);
+        self.settings.retain(|name, setting| !name.starts_with(prefix) || setting.origin.layer == Layer::Flag);
+    }
+
+    /// One profile, preset, proof template or job. Its keys are in [`entries`].
+    pub fn entry(&self, map: Map, name: &str) -> Option<&Config> {
+        self.entries.get(&(map, name.to_owned()))
+    }
+
+    pub fn entries(&self, map: Map) -> impl Iterator<Item = (&str, &Config)> {
+        self.entries.iter().filter(move |((kind, _), _)| *kind == map).map(|((_, name), entry)| (name.as_str(), entry))
+    }
+
+    /// The variables that a profile or a preset sets.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, String)> {
+        self.entries(Map::Env).map(|(name, entry)| (name, entry.get(&entries::variable::VALUE)))
+    }
+
+    /// The profile in force, if it is more than a label.
+    pub fn profile(&self) -> Option<&Config> {
+        self.entry(Map::Profiles, &self.get(&keys::PROFILE))
     }
 
     /// Each setting's name, value and origin.
     pub fn describe(&self) -> impl Iterator<Item = (&'static str, Json, Option<&Origin>)> {
-        keys::ALL.iter().map(|spec| {
-            let mut values = self.texts(spec).into_iter().filter_map(|text| (spec.check)(text).ok());
-            let value = if spec.is_list { values.collect() } else { values.next().unwrap_or(Json::Null) };
-            (spec.name, value, self.0.get(spec.name).map(|setting| &setting.origin))
-        })
+        keys::ALL.iter().map(|spec| (spec.name, self.show(spec), self.settings.get(spec.name).map(|set| &set.origin)))
     }
 
-    pub(crate) fn add(&mut self, mut setting: Setting) {
-        match self.0.get_mut(setting.spec.name) {
+    /// The same for what entries set, with each name in its parts. A variable's value is left out.
+    pub fn describe_entries(&self) -> Vec<(Vec<&str>, Json, &Origin)> {
+        let mut described = Vec::new();
+        for entry in self.entries.values() {
+            described.extend(entry.settings.values().map(|setting| {
+                let value = if setting.spec.name.is_empty() { "set".into() } else { entry.show(setting.spec) };
+                (setting.scope.parts(setting.spec.name).collect(), value, &setting.origin)
+            }));
+            described.extend(entry.describe_entries());
+        }
+        described
+    }
+
+    pub(crate) fn add(&mut self, setting: Setting) {
+        let entry = setting.scope.0.iter().fold(self, |config, step| config.entries.entry(step.clone()).or_default());
+        entry.add_here(setting);
+    }
+
+    fn show(&self, spec: &Spec) -> Json {
+        let mut values = self.texts(spec).into_iter().filter_map(|text| (spec.check)(text).ok());
+        if spec.is_list { values.collect() } else { values.next().unwrap_or(Json::Null) }
+    }
+
+    fn add_here(&mut self, mut setting: Setting) {
+        match self.settings.get_mut(setting.spec.name) {
             Some(earlier) if setting.spec.appends => {
                 earlier.items.append(&mut setting.items);
                 earlier.origin = setting.origin;
             }
             Some(earlier) if earlier.origin.layer > setting.origin.layer => {}
-            _ => drop(self.0.insert(setting.spec.name, setting)),
+            _ => drop(self.settings.insert(setting.spec.name, setting)),
         }
     }
 
     fn texts(&self, spec: &Spec) -> Vec<&str> {
-        match self.0.get(spec.name) {
+        match self.settings.get(spec.name) {
             Some(setting) => setting.items.iter().map(|item| item.text.as_str()).collect(),
             None => spec.default.to_vec(),
         }

@@ -6,8 +6,9 @@ use std::path::Path;
 use crabbox_wire::{Failure, FailureKind, Result};
 
 use crate::config::Setting;
-use crate::value::Spec;
-use crate::yaml::{self, Located, Node};
+use crate::entries::{Map, Scope, Table, profile, variable};
+use crate::value::{Spec, is_variable_name};
+use crate::yaml::{self, Located, Node, Pair};
 use crate::{Item, Layer, Origin, keys};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -40,7 +41,7 @@ pub fn read(path: &Path, layer: Layer) -> Result<File> {
         failure.hint("indent with spaces, and quote a value that starts with `*` or `!`")
     })?;
     let mut reader = Reader { path, layer, source, file: File::default() };
-    reader.section("", &tree)?;
+    reader.section(&keys::TOP, &Scope::default(), "", &tree)?;
     Ok(reader.file)
 }
 
@@ -53,54 +54,77 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// `prefix` is empty, or a section's name and a dot.
-    fn section(&mut self, prefix: &str, node: &Located<Node>) -> Result<()> {
-        let entries = match &node.value {
-            Node::Null => return Ok(()),
-            Node::Map(entries) => entries,
-            _ => {
-                return Err(self.bad(
-                    node,
-                    prefix.strip_suffix('.').unwrap_or("the file"),
-                    "a map of `key: value` lines",
-                ));
-            }
-        };
-        for (key, value) in entries {
+    fn section(&mut self, table: &Table, scope: &Scope, prefix: &str, node: &Located<Node>) -> Result<()> {
+        for (key, value) in self.map(node, || scope.qualify(prefix))? {
             let name = format!("{prefix}{}", key.value);
             let is_named = |known: &str| known.eq_ignore_ascii_case(&name);
-            if let Some(spec) = keys::ALL.iter().find(|spec| spellings(spec).any(is_named)) {
-                self.setting(spec, self.origin(key), value)?;
-            } else if sections().any(is_named) {
-                self.section(&format!("{name}."), value)?;
-            } else if !keys::FOREIGN.iter().copied().any(is_named) {
+            if let Some(spec) = table.specs.iter().find(|spec| spellings(spec).any(is_named)) {
+                self.setting(scope, spec, self.origin(key), value)?;
+            } else if let Some(&map) = table.maps.iter().find(|map| is_named(map.name())) {
+                self.entries(map, scope, value)?;
+            } else if sections(table).any(is_named) {
+                self.section(table, scope, &format!("{name}."), value)?;
+            } else if !table.foreign.iter().copied().any(is_named) {
                 // At the top, an unknown key is most often the section of a provider that we lack.
-                let advice = nearest(&name).map(|known| format!("; did you mean {known}?"));
-                if let Some(advice) = advice.or_else(|| (!prefix.is_empty()).then(String::new)) {
-                    self.file.warnings.push(format!(
-                        "{}: unknown key {}{advice}",
-                        self.origin(key),
-                        name.escape_debug()
-                    ));
+                let is_at_top = prefix.is_empty() && scope.0.is_empty();
+                let advice = nearest(table, &name).map(|known| format!("; did you mean {known}?"));
+                if let Some(advice) = advice.or_else(|| (!is_at_top).then(String::new)) {
+                    let (origin, name) = (self.origin(key), scope.qualify(&name));
+                    self.file.warnings.push(format!("{origin}: unknown key {name}{advice}"));
                 }
             }
         }
         Ok(())
     }
 
-    fn setting(&mut self, spec: &'static Spec, origin: Origin, node: &Located<Node>) -> Result<()> {
+    fn entries(&mut self, map: Map, scope: &Scope, node: &Located<Node>) -> Result<()> {
+        for (key, value) in self.map(node, || scope.qualify(map.name()))? {
+            let (inner, origin) = (scope.within(map, &key.value), self.origin(key));
+            match map {
+                Map::Env if key.value == "allow" && matches!(scope.0[..], [(Map::Profiles, _)]) => {
+                    self.setting(scope, &profile::ENV_ALLOW.spec, origin, value)?
+                }
+                Map::Env if is_variable_name(key.value.as_bytes()) => {
+                    self.setting(&inner, &variable::VALUE.spec, origin, value)?
+                }
+                Map::Env => return Err(self.bad(key, &inner.qualify(""), "named with letters, digits and `_`")),
+                _ => self.section(&map.table(), &inner, "", value)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn map<'a>(&self, node: &'a Located<Node>, name: impl Fn() -> String) -> Result<&'a [Pair]> {
+        match &node.value {
+            Node::Null => Ok(&[]),
+            Node::Map(pairs) => Ok(pairs),
+            _ => {
+                let name = name();
+                Err(self.bad(node, if name.is_empty() { "the file" } else { &name }, "a map of `key: value` lines"))
+            }
+        }
+    }
+
+    fn setting(&mut self, scope: &Scope, spec: &'static Spec, origin: Origin, node: &Located<Node>) -> Result<()> {
         let elements = match &node.value {
             Node::Null => return Ok(()),
             Node::List(elements) if spec.is_list => elements.iter().collect(),
             _ => vec![node],
         };
-        let mut items = Vec::new();
+        let (mut items, is_variable) = (Vec::new(), spec.name.is_empty());
         for element in elements {
-            let expected =
-                if spec.is_list { "a list of values; quote one that starts with `!`, `*` or `#`" } else { "one value" };
-            let text = yaml::scalar(element, self.source).ok_or_else(|| self.bad(element, spec.name, expected))?;
-            items.extend((!text.is_empty()).then(|| Item { text: text.to_owned(), origin: self.origin(element) }));
+            let expected = match spec.is_list {
+                true => "a list of values; quote one that starts with `!`, `*` or `#`",
+                false if matches!(element.value, Node::Map(_)) => "one value; quote one that starts with `{`",
+                false => "one value",
+            };
+            let text = yaml::scalar(element, self.source);
+            let text = text.ok_or_else(|| self.bad(element, &scope.qualify(spec.name), expected))?;
+            if is_variable || !text.is_empty() {
+                items.push(Item { text: text.to_owned(), origin: self.origin(element) });
+            }
         }
-        let setting = Setting::checked(spec, origin, items)?;
+        let setting = Setting { scope: scope.clone(), spec, origin, items }.checked()?;
         // In a file, an empty list and a limit of 0 both leave the setting as it was.
         if setting.items.iter().any(|item| (spec.check)(&item.text) != Ok(0.into())) {
             self.file.settings.push(setting);
@@ -112,7 +136,7 @@ impl Reader<'_> {
         Origin { layer: self.layer, place: format!("{}:{}", self.path.display(), node.referenced.line()) }
     }
 
-    fn bad(&self, node: &Located<Node>, what: &str, expected: &str) -> Failure {
+    fn bad<T>(&self, node: &Located<T>, what: &str, expected: &str) -> Failure {
         FailureKind::Usage.because(format!("{}: {what} must be {expected}", self.origin(node)))
     }
 }
@@ -121,15 +145,16 @@ fn spellings(spec: &Spec) -> impl Iterator<Item = &'static str> + use<> {
     std::iter::once(spec.name).chain(spec.aliases.iter().copied())
 }
 
-fn sections() -> impl Iterator<Item = &'static str> {
-    keys::ALL.iter().filter_map(|spec| Some(spec.name.rsplit_once('.')?.0))
+fn sections(table: &Table) -> impl Iterator<Item = &'static str> + use<> {
+    table.specs.iter().filter_map(|spec| Some(spec.name.rsplit_once('.')?.0))
 }
 
 /// The key that was probably meant: one that is spelled almost so, or one of that name inside a section.
-fn nearest(name: &str) -> Option<&'static str> {
+fn nearest(table: &Table, name: &str) -> Option<&'static str> {
     let name = name.to_ascii_lowercase();
     let slips = if name.len() <= 5 { 1 } else { 2 };
-    let known = keys::ALL.iter().flat_map(|spec| spellings(spec)).chain(sections());
+    let known = table.specs.iter().flat_map(|spec| spellings(spec)).chain(sections(table));
+    let known = known.chain(table.maps.iter().map(|map| map.name()));
     let distance = |known: &str| match known.to_ascii_lowercase() {
         known if known.rsplit('.').next() == Some(&name) => slips,
         known => strsim::osa_distance(&known, &name),

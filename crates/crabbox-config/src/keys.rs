@@ -3,6 +3,8 @@
 use std::num::NonZeroU16;
 use std::time::Duration;
 
+use crate::entries::{Map, Table};
+use crate::remote_path::RemotePath;
 use crate::value::{Key, Spec, choice};
 
 choice!(Source { Git = "git", Directory = "directory" });
@@ -14,6 +16,7 @@ macro_rules! keys {
         pub(crate) static ALL: &[&Spec] = &[$(&$constant.spec),+];
     };
 }
+pub(crate) use keys;
 
 keys! {
     PROVIDER: Option<String> = "provider".env("PROVIDER");
@@ -43,6 +46,13 @@ keys! {
     SYNC_ALLOW_LARGE: bool = "sync.allowLarge".env("SYNC_ALLOW_LARGE").default(&["false"]);
 
     RUN_LINK_GRACE: Duration = "run.linkGrace".env("LINK_GRACE").default(&["5m"]);
+    RUN_PREFLIGHT_TOOLS: Vec<String> = "run.preflightTools".env("PREFLIGHT_TOOLS").default(&["default"]);
+
+    RESULTS_JUNIT: Vec<RemotePath> = "results.junit".env("RESULTS_JUNIT");
+    RESULTS_AUTO: bool = "results.auto".env("RESULTS_AUTO").default(&["false"]);
+    RESULTS_FAIL_ON_FAILURES: bool = "results.failOnFailures".env("RESULTS_FAIL_ON_FAILURES").default(&["false"]);
+
+    HISTORY_ENABLED: bool = "history.enabled".env("HISTORY").default(&["true"]);
 
     ENV_ALLOW: Vec<String> = "env.allow".env("ENV_ALLOW").default(&["CI", "NODE_OPTIONS"]).needs_trust();
 
@@ -59,5 +69,8 @@ keys! {
     STATIC_NAME: Option<String> = "static.name".env("STATIC_NAME").needs_trust();
 }
 
-/// Keys in Crabbox's config files that mean nothing here, and that would otherwise be taken for typos.
-pub(crate) static FOREIGN: &[&str] = &["profiles", "sync.gitOverlay"];
+pub(crate) static TOP: Table = Table {
+    specs: ALL,
+    foreign: &["sync.gitOverlay"],
+    maps: &[Map::Profiles, Map::Presets, Map::ProofTemplates, Map::Jobs],
+};

@@ -14,10 +14,12 @@
 //! ```
 
 mod config;
+pub mod entries;
 mod file;
 pub mod keys;
 mod load;
 mod places;
+mod remote_path;
 mod trust;
 mod value;
 mod yaml;
@@ -25,5 +27,6 @@ mod yaml;
 pub use config::{Config, Item, Layer, Origin};
 pub use load::{Loaded, Repository, load, remember_host};
 pub use places::Places;
+pub use remote_path::{Glob, RemotePath, Transfer};
 pub use trust::Approval;
-pub use value::{Key, Value, format_duration, parse_duration};
+pub use value::{Key, Scalar, Value, format_duration, is_variable_name, parse_duration};

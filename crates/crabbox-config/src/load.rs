@@ -95,8 +95,7 @@ fn stack(places: &Places, variables: &Variables, root: &Path, identity: &Path) -
         all.settings.extend(file.settings);
         all.warnings.extend(file.warnings);
     }
-    let from_repository = all.settings.iter().filter(|setting| setting.origin.layer == Layer::Repository);
-    let approval = Approval::new(places, identity, from_repository);
+    let approval = Approval::new(places, identity, &all.settings);
 
     let mut config = Config::default();
     all.settings.into_iter().for_each(|setting| config.add(setting));

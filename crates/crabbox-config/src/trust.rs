@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use crabbox_tree::{Digest, sys};
 use crabbox_wire::{FailureKind, Result};
 
-use crate::Places;
 use crate::config::Setting;
+use crate::entries::{Map, Scope};
+use crate::{Layer, Places, keys};
 
 /// The settings of one repository that need approval.
 pub struct Approval {
@@ -16,10 +17,20 @@ pub struct Approval {
 
 impl Approval {
     /// `identity` is the same for all worktrees of a repository.
-    pub(crate) fn new<'a>(places: &Places, identity: &Path, settings: impl Iterator<Item = &'a Setting>) -> Self {
-        let is_beyond_default =
-            |setting: &&Setting| setting.items.iter().any(|item| !setting.spec.default.contains(&&*item.text));
-        let settings = settings.filter(|setting| setting.spec.needs_trust).filter(is_beyond_default).cloned().collect();
+    pub(crate) fn new(places: &Places, identity: &Path, all: &[Setting]) -> Self {
+        let is_risky = |setting: &Setting| {
+            setting.spec.needs_trust && setting.items.iter().any(|item| !setting.spec.default.contains(&&*item.text))
+        };
+        // Choosing one of the user's own profiles would forward the variables that it allows.
+        let borrows_a_profile = |setting: &Setting| {
+            let is_chosen =
+                |scope: &Scope| matches!(&scope.0[..], [(Map::Profiles, name)] if *name == setting.items[0].text);
+            setting.spec.name == keys::PROFILE.spec.name
+                && all.iter().any(|own| own.origin.layer == Layer::User && is_chosen(&own.scope) && is_risky(own))
+        };
+        let from_repository = all.iter().filter(|setting| setting.origin.layer == Layer::Repository);
+        let settings =
+            from_repository.filter(|setting| is_risky(setting) || borrows_a_profile(setting)).cloned().collect();
         let mut approval = Self { settings, record: PathBuf::new() };
         let mut lines = approval.lines();
         lines.sort();
@@ -33,7 +44,7 @@ impl Approval {
         let line = |setting: &Setting| {
             let mut texts = setting.items.iter().map(|item| serde_json::Value::from(item.text.as_str()));
             let value = if setting.spec.is_list { texts.collect() } else { texts.next().unwrap_or_default() };
-            format!("{}: {value}", setting.spec.name)
+            format!("{}: {value}", setting.name())
         };
         self.settings.iter().map(line).collect()
     }
@@ -43,7 +54,7 @@ impl Approval {
             return Ok(());
         }
         let named: Vec<_> =
-            self.settings.iter().map(|setting| format!("{} ({})", setting.spec.name, setting.origin)).collect();
+            self.settings.iter().map(|setting| format!("{} ({})", setting.name(), setting.origin)).collect();
         Err(FailureKind::Usage
             .because(format!("this repository's config needs your approval to set {}", named.join(", ")))
             .hint("read those lines, then run `crabbox trust`"))

@@ -188,6 +188,12 @@ macro_rules! choice {
 }
 pub(crate) use choice;
 
+/// Whether a shell could assign to it.
+pub fn is_variable_name(name: &[u8]) -> bool {
+    name.first().is_some_and(|first| !first.is_ascii_digit())
+        && name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
+}
+
 /// A deadline this far off still fits every clock.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 

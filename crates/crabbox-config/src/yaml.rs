@@ -6,6 +6,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
 
 pub type Located<T> = Spanned<T>;
+pub type Pair = (Located<String>, Located<Node>);
 
 pub enum Node {
     Null,
@@ -13,7 +14,7 @@ pub enum Node {
     /// A number or a boolean. Its spelling is in the source: as a pattern, `1.10` is not `1.1`.
     Typed,
     List(Vec<Located<Node>>),
-    Map(Vec<(Located<String>, Located<Node>)>),
+    Map(Vec<Pair>),
 }
 
 /// The tree, or the line and the cause.

@@ -1,0 +1,62 @@
+//! Where the records' files are.
+
+use std::fs::{File, OpenOptions};
+use std::io::ErrorKind;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use crabbox_tree::{Context, sys};
+
+use crate::Result;
+
+#[derive(Clone)]
+pub(crate) struct Folder(pub PathBuf);
+
+impl Folder {
+    pub fn database(&self) -> PathBuf {
+        self.0.join("history.sqlite")
+    }
+
+    pub fn journals(&self) -> PathBuf {
+        self.0.join("journals")
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.0.join("logs")
+    }
+
+    pub fn journal(&self, run: &str) -> PathBuf {
+        self.journals().join(file_name(run))
+    }
+
+    pub fn log(&self, run: &str) -> PathBuf {
+        self.logs().join(file_name(run))
+    }
+}
+
+/// An id read from a damaged store must not become a path.
+fn file_name(run: &str) -> String {
+    run.replace(|character: char| !character.is_ascii_alphanumeric(), "_")
+}
+
+/// Opens a file of this user's alone for appending, making it and its folder if needed.
+pub(crate) fn append_to(path: &Path) -> Result<File> {
+    let open = || OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+    let opened = match (open(), path.parent()) {
+        (Err(error), Some(folder)) if error.kind() == ErrorKind::NotFound => {
+            sys::make_private(folder).map(|()| open())?
+        }
+        (opened, _) => opened,
+    };
+    Ok(opened.context("write", path.display())?)
+}
+
+/// The paths in a folder, which need not exist.
+pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let listed = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    Ok(or_absent(listed).context("read", folder.display())?)
+}
+
+pub(crate) fn or_absent<T: Default>(read: std::io::Result<T>) -> std::io::Result<T> {
+    read.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(T::default()) } else { Err(error) })
+}
