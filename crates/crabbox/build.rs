@@ -1,32 +1,104 @@
-//! Builds the agent as a static program for this machine's kind, to be embedded in the CLI.
+//! Embeds agents in the CLI, and the source from which `crabbox agent build` makes others.
+//!
+//! The agent for the CLI's own kind of machine is built here, as a static program. `CRABBOX_AGENTS` names a folder of
+//! agents that are built already, which is how a release carries them all.
 
-use std::env;
-use std::hash::{DefaultHasher, Hasher};
+#[path = "src/agents/image.rs"]
+#[expect(dead_code, reason = "the CLI uses the rest")]
+mod image;
+
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
+
+use flate2::Compression;
+
+use crate::image::Image;
 
 fn main() {
-    for source in ["crabbox-agent", "crabbox-tree", "crabbox-wire", "../Cargo.toml"] {
-        println!("cargo::rerun-if-changed=../{source}");
-    }
     let out = PathBuf::from(variable("OUT_DIR"));
-    let mut images = String::new();
-    if variable("CARGO_CFG_TARGET_OS") == "linux" {
-        let bytes = std::fs::read(build_agent(&out)).expect("cargo has built the agent");
-        let mut hasher = DefaultHasher::new();
-        hasher.write(&bytes);
-        let (name, machine) = (format!("crabbox-agent-{:016x}", hasher.finish()), variable("CARGO_CFG_TARGET_ARCH"));
-        let copy = out.join("agent");
-        std::fs::write(&copy, bytes).expect("OUT_DIR is writable");
-        images =
-            format!(r#"AgentImage {{ machine: "Linux {machine}", name: "{name}", bytes: include_bytes!({copy:?}) }}"#);
+    let is_release = variable("PROFILE") == "release";
+    let files = source_files();
+    let mut hasher = blake3::Hasher::new();
+    for (path, bytes) in &files {
+        hasher.update(format!("{path}\0{}\0", bytes.len()).as_bytes()).update(bytes);
     }
-    std::fs::write(out.join("agents.rs"), format!("[{images}]")).expect("OUT_DIR is writable");
+    let source = &hasher.finalize().to_hex()[..16];
+
+    let mut agents = given_agents(source);
+    let machine = variable("CARGO_CFG_TARGET_ARCH");
+    if variable("CARGO_CFG_TARGET_OS") == "linux" && !agents.contains_key(&machine) {
+        let program = read(&build_agent(&out, is_release));
+        let level = if is_release { Compression::best() } else { Compression::none() };
+        agents.insert(machine.clone(), image::pack(source, &machine, &program, level));
+    }
+
+    let mut code = format!("pub const SOURCE: &str = {source:?};\n");
+    code += &format!("pub const BUILD: &str = \"{source}{}\";\n", if is_release { "" } else { "debug" });
+    for (table, entries) in [("AGENTS", agents), ("FILES", files)] {
+        code += &format!("pub static {table}: &[(&str, &[u8])] = &[\n");
+        for (number, (name, bytes)) in entries.iter().enumerate() {
+            let copy = out.join(format!("{table}-{number}"));
+            fs::write(&copy, bytes).expect("OUT_DIR is writable");
+            code += &format!("({name:?}, include_bytes!({copy:?})),\n");
+        }
+        code += "];\n";
+    }
+    fs::write(out.join("embedded.rs"), code).expect("OUT_DIR is writable");
 }
 
-fn build_agent(out: &Path) -> PathBuf {
+/// A workspace that holds the agent's crate and those of ours that it needs.
+fn source_files() -> BTreeMap<String, Vec<u8>> {
+    let mut files = BTreeMap::new();
+    collect("Cargo.lock", &mut files);
+    collect("Cargo.toml", &mut files);
+    // The default member is the CLI, which stays behind.
+    let manifest = String::from_utf8_lossy(&files["Cargo.toml"]).replace("\ndefault-members", "\n# default-members");
+    files.insert("Cargo.toml".into(), manifest.into());
+
+    let mut wanted = vec!["crabbox-agent".to_owned()];
+    while let Some(name) = wanted.pop() {
+        let manifest = format!("crates/{name}/Cargo.toml");
+        if !files.contains_key(&manifest) {
+            collect(&format!("crates/{name}"), &mut files);
+            let text = String::from_utf8_lossy(&files[&manifest]);
+            let keys = text.lines().filter_map(|line| line.split(['.', ' ']).next());
+            wanted.extend(keys.filter(|key| key.starts_with("crabbox-")).map(String::from));
+        }
+    }
+    files
+}
+
+/// Adds a file, or all that a folder holds but for what editors leave.
+fn collect(path: &str, files: &mut BTreeMap<String, Vec<u8>>) {
+    let on_disk = Path::new("../..").join(path);
+    println!("cargo::rerun-if-changed={}", on_disk.display());
+    let Ok(entries) = fs::read_dir(&on_disk) else { return drop(files.insert(path.into(), read(&on_disk))) };
+    let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    for name in names.filter(|name| !name.starts_with(['.', '#']) && !name.ends_with('~')) {
+        collect(&format!("{path}/{name}"), files);
+    }
+}
+
+fn given_agents(source: &str) -> BTreeMap<String, Vec<u8>> {
+    println!("cargo::rerun-if-env-changed=CRABBOX_AGENTS");
+    let Some(folder) = env::var_os("CRABBOX_AGENTS") else { return BTreeMap::new() };
+    println!("cargo::rerun-if-changed={}", folder.display());
+    let entries = fs::read_dir(&folder).unwrap_or_else(|error| panic!("CRABBOX_AGENTS={folder:?}: {error}"));
+    let checked = |path: PathBuf| {
+        let bytes = read(&path);
+        match Image::read(&bytes) {
+            Ok(image) if image.source == source => (image.machine, bytes),
+            _ => panic!("{path:?} is not an agent of this source; make one with `crabbox agent build --output`"),
+        }
+    };
+    entries.flatten().map(|entry| checked(entry.path())).collect()
+}
+
+fn build_agent(out: &Path, is_release: bool) -> PathBuf {
     let target = variable("TARGET");
-    let (profile, folder) = if variable("PROFILE") == "release" { ("agent", "agent") } else { ("dev", "debug") };
+    let (profile, folder) = if is_release { ("agent", "agent") } else { ("dev", "debug") };
     // The outer cargo has its own folder locked. OUT_DIR is `<target>/<profile>/build/<package>/out`.
     let target_dir = out.ancestors().nth(4).unwrap_or(out).join("agent-build");
     let mut cargo = Command::new(variable("CARGO"));
@@ -38,6 +110,10 @@ fn build_agent(out: &Path) -> PathBuf {
     let status = cargo.status().expect("cargo starts");
     assert!(status.success(), "the agent did not build; it needs the static C library (libc6-dev or glibc-static)");
     target_dir.join(target).join(folder).join("crabbox-agent")
+}
+
+fn read(path: &Path) -> Vec<u8> {
+    fs::read(path).unwrap_or_else(|error| panic!("read {path:?}: {error}"))
 }
 
 fn variable(name: &str) -> String {

@@ -10,7 +10,7 @@ use crabbox_wire::{Failure, FailureKind, GREETING, MARK, Result};
 
 use super::Connection;
 use crate::keeper::Caller;
-use crate::{AgentImage, Event, Program, Target};
+use crate::{Event, Program, Target};
 
 /// Without a terminal nobody can be answering a prompt, so a box that stays silent this long is stuck.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -23,11 +23,8 @@ const RETRIES: u32 = 3;
 
 pub fn script(program: &Program, work_root: &str) -> Result<Vec<u8>> {
     let root = shlex::try_quote(work_root).map_err(|error| FailureKind::Usage.because(format!("workRoot: {error}")))?;
-    let choice =
-        |agent: &AgentImage| format!("'{}') name={} size={} ;; ", agent.machine, agent.name, agent.bytes.len());
-    let choices: String = program.agents.iter().map(choice).collect();
     let body = include_str!("bootstrap.sh");
-    Ok(format!("{{ root={root}\nchoose() {{ case $1 in {choices}*) false ;; esac; }}\n{body}}}\n").into_bytes())
+    Ok(format!("{{ root={root} build={}\n{body}}}\n", program.agent_build).into_bytes())
 }
 
 impl Connection {
@@ -72,15 +69,15 @@ impl Connection {
             let remote = |message: String| FailureKind::Remote.because(message);
             match line.split_once(' ') {
                 _ if line == GREETING => return Ok(true),
-                Some(("needs", name)) => {
-                    let agent = program.agents.iter().find(|agent| agent.name == name);
+                Some(("needs", wanted)) => {
+                    let (form, system) = wanted.split_once(' ').unwrap_or_default();
+                    let agent =
+                        (program.find_agent)(system, form == "gzipped", &target.variables).map_err(|failure| {
+                            Failure { message: format!("cannot install the agent on {host}: {failure}"), ..failure }
+                        })?;
+                    let sizes = format!("{} {}\n", agent.size, agent.bytes.len());
                     // If the box stops reading, its next line says why.
-                    let _ = self.to_box.write_all(agent.map_or(&[], |agent| agent.bytes));
-                }
-                Some(("lacks", machine)) => {
-                    return Err(remote(format!(
-                        "{host} is a {machine} machine, and this crabbox has no agent for that"
-                    )));
+                    let _ = self.to_box.write_all(sizes.as_bytes()).and_then(|()| self.to_box.write_all(&agent.bytes));
                 }
                 Some(("failed", why)) => {
                     return Err(remote(format!("cannot install the agent on {host} in {why}"))
