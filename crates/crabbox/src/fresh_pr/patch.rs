@@ -1,0 +1,112 @@
+//! The user's uncommitted changes, as a patch. Making it writes nothing to their repository.
+
+use std::path::PathBuf;
+
+use crabbox_client::source_failure;
+use crabbox_source::{Checkout, Error, Location, Settings};
+use crabbox_tree::{RelPath, remove_all, sys};
+use crabbox_wire::{FailureKind, Result};
+
+use super::git::Git;
+use super::remote::Pull;
+use crate::app::App;
+
+const NAMED_FILES: usize = 20;
+
+pub struct Patch {
+    text: Vec<u8>,
+    paths: Vec<RelPath>,
+    scratch: Scratch,
+}
+
+impl Patch {
+    pub fn of(app: &App, git: &Git) -> Result<Self> {
+        let location = Location::find(app.root()?).map_err(source_failure)?;
+        let (present, removed) = changed_paths(app, git)?;
+        let scratch = Scratch(app.around.places.state.join(format!("pulls/patch.{:016x}", fastrand::u64(..))));
+        let alternates = [location.common_dir.join("objects").as_os_str().as_encoded_bytes(), b"\n"].concat();
+        sys::write_private(&scratch.0.join("info/alternates"), &alternates)?;
+        let git = (git.clone().with_variable("GIT_OBJECT_DIRECTORY", &scratch.0))
+            .with_variable("GIT_INDEX_FILE", scratch.0.join("local"));
+
+        // An unborn branch has the empty tree.
+        let head = git.text(&["rev-parse", "--verify", "--quiet", "HEAD^{tree}"]).or_else(|_| git.text(&["mktree"]))?;
+        git.text(&["read-tree", &head])?;
+        git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &terminated(&removed))?;
+        git.feed(&["update-index", "--add", "--replace", "-z", "--stdin"], &terminated(&present))?;
+        let text = git.feed(&["diff-index", "--cached", "--patch", "--binary", "--no-renames", &head, "--"], &[])?;
+        Ok(Self { text, paths: [present, removed].concat(), scratch })
+    }
+
+    /// The tree of the pull request with the patch in it. No file changes, whether it applies or not.
+    pub fn apply(self, git: &Git, pull: &Pull) -> Result<String> {
+        let git = git.clone().with_variable("GIT_INDEX_FILE", self.scratch.0.join("patched"));
+        git.text(&["read-tree", &pull.head])?;
+        let apply = ["apply", "--cached", "--whitespace=nowarn", "--no-ignore-whitespace"];
+        let applied = if self.text.is_empty() { Ok(Vec::new()) } else { git.feed(&apply, &self.text) };
+        match applied {
+            Ok(_) => git.text(&["write-tree"]),
+            Err(refusal) => Err(FailureKind::Sync
+                .because(format!(
+                    "your changes do not apply to pull request {}: {}",
+                    pull.number,
+                    self.refused(&refusal.message)
+                ))
+                .hint("commit or stash the changes to those files, or make them on the pull request's branch")),
+        }
+    }
+
+    /// The files that Git complained of, or failing that its own words.
+    fn refused(&self, said: &str) -> String {
+        let is_named = |path: &String| [": ", "; "].iter().any(|before| said.contains(&format!("{before}{path}: ")));
+        let mut named: Vec<_> = self.paths.iter().map(RelPath::to_string).filter(is_named).collect();
+        named.sort();
+        match named.len() {
+            0 => said.to_owned(),
+            1..=NAMED_FILES => named.join(", "),
+            count => format!("{} and {} more", named[..NAMED_FILES].join(", "), count - NAMED_FILES),
+        }
+    }
+}
+
+/// The changed files that a sync would send, and the tracked ones that are gone.
+fn changed_paths(app: &App, git: &Git) -> Result<(Vec<RelPath>, Vec<RelPath>)> {
+    let settings = Settings { watch: false, extra: Vec::new(), ..app.settings()? };
+    sys::allow_many_files();
+    let mut checkout = Checkout::open(app.root()?, settings).map_err(source_failure)?;
+    match checkout.refresh() {
+        // What a sparse checkout hides comes from the pull request.
+        Ok(()) | Err(Error::Hidden { .. }) => {}
+        Err(error) => return Err(source_failure(error)),
+    }
+    let status = ["status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all"];
+    let (mut present, mut removed) = (Vec::new(), Vec::new());
+    for line in git.feed(&status, &[])?.split(|&byte| byte == 0) {
+        let Some((state, Some(path))) = line.split_at_checked(3).map(|(state, path)| (state, RelPath::new(path)))
+        else {
+            continue;
+        };
+        if checkout.listing().files().contains_key(&path) {
+            present.push(path);
+        } else if state.contains(&b'D') {
+            removed.push(path);
+        }
+    }
+    // After `git rm --cached`, a path is both deleted and untracked.
+    present.sort();
+    present.dedup();
+    Ok((present, removed))
+}
+
+fn terminated(paths: &[RelPath]) -> Vec<u8> {
+    paths.iter().flat_map(|path| path.as_bytes().iter().copied().chain([0])).collect()
+}
+
+/// A folder for objects and indexes that goes when it is dropped.
+struct Scratch(PathBuf);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = remove_all(&self.0);
+    }
+}
