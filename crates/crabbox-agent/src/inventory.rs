@@ -6,10 +6,10 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use crabbox_tree::{Context, Result, remove_all, sys};
-use crabbox_wire::{Reply, Workspace, WorkspaceUse};
+use crabbox_wire::{Reply, RunId, Workspace, WorkspaceUse};
 use rayon::prelude::*;
 
-use crate::supervisor;
+use crate::supervisor::{self, Chosen};
 use crate::workspace::Layout;
 
 pub fn list(work_root: &Path) -> Vec<WorkspaceUse> {
@@ -29,7 +29,7 @@ pub fn remove(work_root: &Path, key: &str) -> Result<Reply> {
     if lock.is_none() || !holders.is_empty() {
         return Ok(Reply::Busy(holders));
     }
-    supervisor::stop_all(&layout, None);
+    supervisor::stop(&layout, Chosen::All);
     // The marker goes last, so that a removal which is cut short can be done again.
     for entry in layout.home.read_dir().context("read", layout.home.display())?.flatten() {
         if entry.path() != layout.state {
@@ -47,8 +47,20 @@ pub fn stop(work_root: &Path, lease: &str, client: &str, from: Option<&str>, for
     if !force && !in_the_way.is_empty() {
         return Reply::Busy(in_the_way);
     }
-    ours.iter().for_each(|layout| supervisor::stop_all(layout, Some(lease)));
+    for layout in &ours {
+        supervisor::stop(layout, Chosen::Lease(lease));
+    }
     Reply::Done
+}
+
+/// The workspace that let this run in.
+pub fn home_of(work_root: &Path, run: RunId) -> Option<Layout> {
+    marked(work_root).map(|(layout, _)| layout).find(|layout| layout.started_at(run).is_some())
+}
+
+/// Says whether there was anything to end.
+pub fn cancel(work_root: &Path, run: RunId) -> bool {
+    home_of(work_root, run).is_some_and(|layout| supervisor::stop(&layout, Chosen::Run(run)) > 0)
 }
 
 /// Only a folder with our marker is ours to report or remove.

@@ -11,16 +11,20 @@
 //! crabbox-agent probe                     exit 0, to show that it runs here
 //! ```
 
+mod detach;
 mod inventory;
 mod link;
 mod login;
 mod serve;
 pub mod supervisor;
+pub mod tunnel;
 mod workspace;
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
+
+pub use self::detach::check as check_detach;
 
 /// The words that start another copy of this program.
 pub type Launcher<'a> = &'a [OsString];

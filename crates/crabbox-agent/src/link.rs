@@ -1,13 +1,14 @@
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use crabbox_tree::sys;
-use crabbox_wire::{GREETING, MARK, Reply, Request, frame};
+use crabbox_wire::frame::{self, Impatient};
+use crabbox_wire::{GREETING, MARK, Reply, Request};
 
 /// An agent whose client has vanished without a word must not keep the workspace locked.
-const SILENCE: Duration = Duration::from_secs(60);
+const STALLED: Duration = Duration::from_secs(60);
 
 /// The agent's end of the pipe.
 pub struct Link {
@@ -26,7 +27,7 @@ impl Link {
     }
 
     pub fn receive(&mut self) -> io::Result<Request> {
-        frame::read(&mut Impatient(&self.input))
+        frame::read(&mut Impatient(&self.input, Some(STALLED)))
     }
 
     pub fn send(&mut self, reply: &Reply) -> io::Result<()> {
@@ -38,24 +39,13 @@ impl Link {
     }
 
     /// Both directions, for a supervisor to use in the agent's place.
-    pub fn lend(&self) -> io::Result<(File, File)> {
-        Ok((self.input.try_clone()?, self.output.get_ref().try_clone()?))
+    pub fn lend(&self) -> io::Result<[File; 2]> {
+        Ok([self.input.try_clone()?, self.output.get_ref().try_clone()?])
     }
 }
 
 impl AsFd for Link {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.input.as_fd()
-    }
-}
-
-struct Impatient<'a>(&'a File);
-
-impl Read for Impatient<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match sys::readable([Some(self.0.as_fd())], Some(SILENCE)) {
-            [true] => self.0.read(buffer),
-            [false] => Err(io::ErrorKind::TimedOut.into()),
-        }
     }
 }

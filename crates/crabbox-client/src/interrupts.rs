@@ -6,7 +6,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 type Listener = Box<dyn FnMut(i32) + Send>;
 
-/// Ctrl-C and its relatives, passed to whichever step of a run is under way. The default never fires.
+/// Ctrl-C and its relatives, passed to whichever step of a run is under way. The default catches no signal.
 #[derive(Clone, Default)]
 pub struct Interrupts(Arc<Mutex<State>>);
 
@@ -20,15 +20,15 @@ impl Interrupts {
     pub fn catch() -> io::Result<Self> {
         let caught = [SIGINT, SIGQUIT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP));
         let (mut signals, interrupts) = (signal_hook::iterator::Signals::new(caught)?, Self::default());
-        let state = interrupts.0.clone();
-        std::thread::spawn(move || {
-            for signal in &mut signals {
-                let mut state = sys::locked(&state);
-                state.first.get_or_insert(signal);
-                state.listener.iter_mut().for_each(|listener| listener(signal));
-            }
-        });
+        let raiser = interrupts.clone();
+        std::thread::spawn(move || signals.forever().for_each(|signal| raiser.raise(signal)));
         Ok(interrupts)
+    }
+
+    pub fn raise(&self, signal: i32) {
+        let mut state = sys::locked(&self.0);
+        state.first.get_or_insert(signal);
+        state.listener.iter_mut().for_each(|listener| listener(signal));
     }
 
     pub fn first(&self) -> Option<i32> {

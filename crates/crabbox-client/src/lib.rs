@@ -30,10 +30,10 @@ mod upload;
 
 pub use access::Access;
 pub use interrupts::Interrupts;
-pub use loan::Loan;
+pub use loan::{Loan, Ping, Pulled};
 pub use program::{AgentImage, Program};
-pub use request::{Change, Done, Event, Job, Phases, Request, Source, Survey, SyncJob, Synced, Target};
-pub use session::{Exit, has_stdin};
+pub use request::{Change, Done, Event, Job, Phases, Request, Source, Survey, SyncJob, Synced, Target, Tree};
+pub use session::{Exit, Follow, Forwards, Notice, stdin_kind, write_stream};
 
 use crabbox_wire::{Failure, FailureKind};
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crabbox_providers::Pipe;
 use crabbox_source::{Limits, Settings, Summary};
 use crabbox_tree::{RelPath, TreeId};
-use crabbox_wire::{Applied, Run, RunId, Then, Variables, Verify};
+use crabbox_wire::{Applied, Run, RunId, Then, Variables, Verify, Viewer};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +31,29 @@ pub enum Job {
     Connect,
     Sync(Box<SyncJob>),
     Survey(Box<Source>),
+    /// Only a run's owner gives its source.
+    Attach(Viewer, Option<Box<Source>>),
+}
+
+impl Job {
+    pub(crate) fn source_mut(&mut self) -> Option<&mut Source> {
+        match self {
+            Self::Sync(job) => Some(&mut job.source),
+            Self::Survey(source) | Self::Attach(_, Some(source)) => Some(source),
+            Self::Connect | Self::Attach(_, None) => None,
+        }
+    }
+}
+
+/// What a checkout holds now, compared with an earlier tree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tree {
+    pub id: TreeId,
+    pub changes: usize,
+    /// Of the files that are new or changed.
+    pub bytes: u64,
+    /// The kernel setting that keeps it from being watched, once.
+    pub advice: Option<String>,
 }
 
 /// A checkout, and the name of its workspace on any box.
@@ -56,6 +79,8 @@ pub struct SyncJob {
     pub wipe: bool,
     pub limits: Limits,
     pub timeout: Duration,
+    /// How long to keep reconnecting after a lost link.
+    pub grace: Duration,
     pub wait_timeout: Option<Duration>,
     /// The box is leased already, so connecting need not wait for the guardrails.
     pub is_leased: bool,
@@ -76,7 +101,7 @@ pub enum Event {
     Step(String),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Done {
     Connected,
     Synced(Synced),
@@ -86,6 +111,8 @@ pub enum Done {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Synced {
     pub workdir: OsString,
+    /// None without a sync.
+    pub tree: Option<TreeId>,
     pub applied: Applied,
     pub phases: Phases,
 }
@@ -99,7 +126,7 @@ pub struct Phases {
     pub transfer: Duration,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Survey {
     pub workdir: OsString,
     pub local: TreeId,

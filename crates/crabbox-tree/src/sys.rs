@@ -1,15 +1,20 @@
 //! The few system services that both sides need and `std` lacks.
 
-use std::fs::{DirBuilder, OpenOptions};
-use std::io::Write;
-use std::os::fd::BorrowedFd;
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::{self, IoSlice, IoSliceMut, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+};
 
 use crate::{Context, Result};
 
@@ -75,4 +80,27 @@ pub fn allow_many_files() {
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
     limit.current = limit.current.map(|current| current.max(wanted));
     let _ = setrlimit(Resource::Nofile, limit);
+}
+
+/// Gives the process at the other end its own copies of a pipe's two descriptors.
+pub fn send_files(stream: &UnixStream, files: [&File; 2]) -> io::Result<()> {
+    let (descriptors, mut space) = (files.map(AsFd::as_fd), [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    rustix::net::sendmsg(stream, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+    Ok(())
+}
+
+pub fn receive_files(stream: &UnixStream) -> io::Result<[File; 2]> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    rustix::io::retry_on_intr(|| {
+        rustix::net::recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())
+    })?;
+    let Some(RecvAncillaryMessage::ScmRights(descriptors)) = control.drain().next() else {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    };
+    let files: Vec<_> = descriptors.map(File::from).collect();
+    files.iter().try_for_each(|file| rustix::io::fcntl_setfd(file, rustix::io::FdFlags::CLOEXEC))?;
+    files.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
 }

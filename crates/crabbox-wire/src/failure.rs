@@ -19,8 +19,19 @@ pub enum FailureKind {
 
 impl FailureKind {
     pub fn because(self, message: impl fmt::Display) -> Failure {
-        Failure { kind: self, message: message.to_string(), hint: None }
+        Failure { kind: self, message: message.to_string(), hint: None, cause: Cause::Other }
     }
+}
+
+/// What a caller that may try again needs to know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    /// The box could not be reached, or the link was lost.
+    Link,
+    /// Files changed faster than they could be synced.
+    Unstable,
+    Timeout,
+    Other,
 }
 
 /// An error as the user will read it. It travels from the box and the keeper to the CLI.
@@ -29,9 +40,19 @@ pub struct Failure {
     pub kind: FailureKind,
     pub message: String,
     pub hint: Option<String>,
+    pub cause: Cause,
 }
 
 impl Failure {
+    pub fn of_link(message: impl fmt::Display) -> Self {
+        FailureKind::Unreachable.because(message).caused_by(Cause::Link)
+    }
+
+    #[must_use]
+    pub fn caused_by(self, cause: Cause) -> Self {
+        Self { cause, ..self }
+    }
+
     #[must_use]
     pub fn hint(self, hint: impl fmt::Display) -> Self {
         Self { hint: Some(hint.to_string()), ..self }
@@ -66,6 +87,7 @@ impl From<crabbox_tree::Error> for Failure {
             }
             _ => return FailureKind::Sync.because(error),
         };
-        FailureKind::Sync.because(error).hint(hint)
+        let cause = if matches!(error, crabbox_tree::Error::Unstable(_)) { Cause::Unstable } else { Cause::Other };
+        FailureKind::Sync.because(error).hint(hint).caused_by(cause)
     }
 }

@@ -1,8 +1,12 @@
 //! One message on a pipe: four bytes of length, one of format, then postcard, with or without zstd.
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::time::Duration;
 
+use crabbox_tree::sys;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zstd::bulk::{Compressor, Decompressor};
@@ -67,6 +71,18 @@ pub fn read<T: DeserializeOwned>(pipe: &mut impl Read) -> io::Result<T> {
         body = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&body, size as usize))?;
     }
     postcard::from_bytes(&body).map_err(|error| damaged(&error.to_string()))
+}
+
+/// A pipe whose reads fail after this much silence.
+pub struct Impatient<'a>(pub &'a File, pub Option<Duration>);
+
+impl Read for Impatient<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.1.is_none() || sys::readable([Some(self.0.as_fd())], self.1) == [true] {
+            true => self.0.read(buffer),
+            false => Err(io::ErrorKind::TimedOut.into()),
+        }
+    }
 }
 
 #[cfg(test)]

@@ -13,12 +13,17 @@
 //! ```
 
 mod failure;
+mod files;
 pub mod frame;
 mod run;
 mod sync;
 
-pub use failure::{Failure, FailureKind, Result};
-pub use run::{Command, Input, Output, Program, Run, RunId, STDIN_WINDOW, Stream, Variables};
+pub use failure::{Cause, Failure, FailureKind, Result};
+pub use files::{Changed, Edit, Found, MAX_PATHS, Search};
+pub use run::{
+    Command, FAREWELL, HEARTBEAT, HelperFile, Input, Output, Packet, Program, Run, RunId, SILENCE, STDIN_WINDOW,
+    Sharing, Size, Stdin, Stream, Variables, Viewer,
+};
 pub use sync::{Applied, BATCH, Begin, Commit, Drift, Piece, Reply, Request, Then, Verify, Workspace, WorkspaceUse};
 
 /// Starts each line that the box means for the client, which skips whatever the box's startup files print.

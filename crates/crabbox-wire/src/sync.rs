@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use crabbox_tree::{Blob, BucketSet, Buckets, Change, Digest, RelPath, TreeId};
+use crabbox_tree::{Blob, BucketSet, Buckets, Change, Digest, Kind, RelPath, TreeId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Failure, Run, RunId};
+use crate::{Changed, Command, Failure, Found, Run, RunId, Search, Viewer};
 
 /// How many paths go in one message. At the longest path, that is half of a frame.
 pub const BATCH: usize = 4096;
@@ -23,8 +23,23 @@ pub enum Request {
     Commit(Commit),
     /// Answered by [`Reply::Done`] once the workspace is free, or after this long.
     AwaitFree(Duration),
-    /// Ends [`Then::Hold`].
+    /// The run has no more use for the workspace. There is no answer.
     Release,
+    /// Lends the pipe to a run's supervisor, after [`Reply::Done`]. The run's owner names its workspace.
+    Attach(Viewer, Option<Workspace>),
+    /// Ends a run.
+    Cancel(RunId),
+    /// Answered by [`Reply::Obstacle`].
+    CanDetach,
+    /// Asks for the [`Reply::Changed`] that follows an exit by itself when the box has started the command.
+    Changed,
+    /// Asks what no sync has placed in these folders; with none, in all that hold synced files.
+    Unsynced(Vec<RelPath>),
+    Find(Search),
+    /// Answered for each path by [`Reply::File`] and its bytes.
+    Fetch(Vec<RelPath>),
+    /// Measures the link.
+    Ping(#[serde(with = "serde_bytes")] Vec<u8>),
     /// Asks what the workspace really holds, wherever that differs from these buckets.
     Survey(Workspace, Buckets),
     /// Asks for every workspace under the work root.
@@ -56,6 +71,16 @@ pub enum Reply {
     /// A startup file has changed. Nothing was done, and a new connection will see the change.
     Stale,
     Ready(Applied),
+    /// This run was let in before, over a link that was then lost.
+    Started,
+    Changed(Changed),
+    Unsynced(Vec<(RelPath, Kind)>),
+    Found(Vec<Found>),
+    /// None if there is no such file.
+    File(Option<Kind>),
+    /// None at all end the file.
+    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
+    Obstacle(Option<Failure>),
     /// Part of the answer to a survey, which [`Reply::Differs`] ends.
     Holds(Vec<(RelPath, Blob)>),
     Workspaces(Vec<WorkspaceUse>),
@@ -124,10 +149,21 @@ pub struct Commit {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Then {
     Nothing,
+    /// Only stage the content, for a later sync to place.
+    Stage,
     /// Start the command, and give it the pipe.
     Run(Run, Command),
     /// Keep the workspace for a command that the client starts itself.
     Hold(Run),
+}
+
+impl Then {
+    pub fn run(&self) -> Option<&Run> {
+        match self {
+            Self::Run(run, _) | Self::Hold(run) => Some(run),
+            Self::Nothing | Self::Stage => None,
+        }
+    }
 }
 
 /// What a commit did.

@@ -1,8 +1,9 @@
 //! What every command starts from: the folder, the environment and the config.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use crabbox_client::{Access, Program, Source, source_failure};
 use crabbox_config::{Config, Key, Loaded, Places, Repository, Value, keys};
@@ -37,7 +38,9 @@ impl Surroundings {
         let location = Location::find(&self.here).ok();
         let repository = location.as_ref().map(|found| Repository { root: &found.root, identity: &found.common_dir });
         let loaded = crabbox_config::load(&self.places, &self.variables, &self.here, repository)?;
-        loaded.warnings.iter().for_each(output::warn);
+        // `watch` reads it again and again.
+        static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+        loaded.warnings.iter().filter(|warning| sys::locked(&SAID).insert((*warning).clone())).for_each(output::warn);
         Ok(loaded)
     }
 
@@ -60,6 +63,8 @@ pub struct App {
     pub config: Config,
     /// The folder that is synced, if there is one here.
     pub root: Option<PathBuf>,
+    /// This process syncs more than once.
+    pub is_lasting: bool,
 }
 
 impl App {
@@ -67,7 +72,12 @@ impl App {
         let around = Surroundings::current()?;
         let Loaded { config, root, approval, .. } = around.read_config()?;
         approval.check()?;
-        Ok(Self { around, program, config, root })
+        Ok(Self { around, program, config, root, is_lasting: false })
+    }
+
+    /// With the config as it is now.
+    pub fn reload(&self) -> Result<Self> {
+        Ok(Self { is_lasting: self.is_lasting, ..Self::load(self.program.clone())? })
     }
 
     pub fn root(&self) -> Result<&Path> {
@@ -93,6 +103,7 @@ impl App {
             keeper_for: self.root.clone().filter(|_| has_keeper),
             runtime_dir: self.around.variable("XDG_RUNTIME_DIR").map(PathBuf::from),
             state: self.around.places.state.clone(),
+            is_lasting: self.is_lasting,
         })
     }
 

@@ -9,6 +9,7 @@ use crate::app::{App, workspace_key};
 use crate::args::{BoxFlags, LeaseFlags};
 use crate::output;
 
+#[derive(Clone)]
 pub struct Held {
     /// With the lease's own settings in its config.
     pub app: App,

@@ -11,6 +11,7 @@ mod fresh_pr;
 mod lease;
 mod output;
 mod run;
+mod watch;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -53,6 +54,9 @@ fn execute(program: Program, command: Command) -> Result<ExitCode> {
     let load = || app::App::load(program.clone());
     match command {
         Command::Run(args) => return Ok(run::run(load, &args).into()),
+        Command::Watch(args) => return crate::watch::watch(load()?, &args).map(Into::into),
+        Command::Attach(run) => return commands::attach(load()?, &run).map(Into::into),
+        Command::Cancel(run) => commands::cancel(load()?, &run),
         Command::Warmup(args) => return Ok(commands::warmup(load, &args).into()),
         Command::SyncPlan(args) => commands::sync_plan(&load()?, &args),
         Command::Stop(args) => commands::stop(load()?, &args),

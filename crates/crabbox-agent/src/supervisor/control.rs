@@ -1,19 +1,39 @@
 //! The socket by which other agents reach a supervisor.
 
+use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use crabbox_tree::Digest;
-use crabbox_wire::Run;
+use crabbox_tree::{Digest, sys};
+use crabbox_wire::{Run, RunId, Viewer, frame};
+use serde::{Deserialize, Serialize};
 
+use super::client::Client;
 use super::life::Event;
+use super::{JOINED, Supervisor};
 use crate::workspace::Layout;
 
-/// Long enough for a command's grace, and then for its daemons'.
+/// Long enough for a command's grace, and for killing what is left.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+enum Order {
+    Stop,
+    /// The pipe's two descriptors follow.
+    Serve(Viewer),
+}
+
+/// Which supervisors an order is for.
+#[derive(Clone, Copy)]
+pub enum Chosen<'a> {
+    All,
+    Lease(&'a str),
+    Run(RunId),
+}
 
 /// Removes the socket when dropped.
 pub struct Socket(PathBuf);
@@ -24,28 +44,64 @@ impl Drop for Socket {
     }
 }
 
-/// Turns each connection into an order to stop. A sandbox may deny the socket, and the run goes on without it.
+/// A sandbox may deny the socket, and the run goes on without it.
 pub fn listen(layout: &Layout, run: &Run, events: Sender<Event>) -> Option<Socket> {
     let path = layout.state.join("sockets").join(format!("{}.{}", run.id, lease_tag(&run.lease)));
     let listener = by_short_name(&path, |name| UnixListener::bind(name)).ok()?;
     std::thread::spawn(move || {
-        // The connections stay open until this process ends, which is what their owners wait for.
-        let _waiting: Vec<_> = listener.incoming().flatten().inspect(|_| drop(events.send(Event::Stop))).collect();
+        // Whoever orders a stop waits for its connection to close, which is when this process ends.
+        let mut waiting = Vec::new();
+        for mut stream in listener.incoming().flatten() {
+            match (frame::read(&mut stream), stream) {
+                (Ok(Order::Stop), stream) => waiting.push((stream, events.send(Event::Stop))),
+                (Ok(Order::Serve(viewer)), stream) => {
+                    if let Ok([input, output]) = sys::receive_files(&stream) {
+                        let lender = File::from(OwnedFd::from(stream));
+                        let _ = events.send(Event::Joined(Client { viewer, input, output, lender, is_direct: false }));
+                    }
+                }
+                (Err(_), _) => {}
+            }
+        }
     });
     Some(Socket(path))
 }
 
-/// Ends the commands and daemons in a workspace, all of them or one lease's, and waits for that.
-pub fn stop_all(layout: &Layout, lease: Option<&str>) {
-    let tag = lease.map(lease_tag);
-    let chosen =
-        layout.files_in("sockets").filter(|path| tag.as_ref().is_none_or(|tag| path.extension() == Some(tag.as_ref())));
-    let connect = |path: PathBuf| {
-        by_short_name(&path, |name| UnixStream::connect(name)).inspect_err(|_| drop(Socket(path.clone()))).ok()
+/// Ends commands and their daemons, waits for that, and says how many there were.
+pub fn stop(layout: &Layout, chosen: Chosen) -> usize {
+    let told =
+        connect(layout, chosen).filter_map(|mut stream| frame::write(&mut stream, &Order::Stop).map(|()| stream).ok());
+    let wait = |mut stream: UnixStream| stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.read(&mut [0]));
+    told.collect::<Vec<_>>().into_iter().map(wait).count()
+}
+
+/// Lends a pipe to a run's supervisor, unless the run is over.
+pub fn attach(layout: &Layout, viewer: Viewer, pipe: [&File; 2]) -> Option<Supervisor> {
+    let mut stream = connect(layout, Chosen::Run(viewer.run)).next()?;
+    frame::write(&mut stream, &Order::Serve(viewer)).and_then(|()| sys::send_files(&stream, pipe)).ok()?;
+    let mut supervisor = Supervisor { process: None, control: OwnedFd::from(stream).into() };
+    (supervisor.news() == Some(JOINED)).then_some(supervisor)
+}
+
+/// Whether a supervisor here could be reached by its socket.
+pub fn probe(folder: &Path) -> io::Result<()> {
+    let socket = Socket(folder.join(format!(".probe-{}", std::process::id())));
+    by_short_name(&socket.0, |name| UnixListener::bind(name).and_then(|_listener| UnixStream::connect(name))).map(drop)
+}
+
+fn connect(layout: &Layout, chosen: Chosen) -> impl Iterator<Item = UnixStream> {
+    let is_chosen = move |path: &PathBuf| match chosen {
+        Chosen::All => true,
+        Chosen::Lease(lease) => path.extension() == Some(lease_tag(lease).as_ref()),
+        Chosen::Run(run) => path.file_stem() == Some(run.to_string().as_ref()),
     };
-    for mut supervisor in chosen.filter_map(connect).collect::<Vec<_>>() {
-        let _ = supervisor.set_read_timeout(Some(PATIENCE)).and_then(|()| supervisor.read(&mut [0]));
-    }
+    layout.files_in("sockets").filter(is_chosen).filter_map(|path| {
+        let connected = by_short_name(&path, |name| UnixStream::connect(name));
+        if connected.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
+            drop(Socket(path));
+        }
+        connected.ok()
+    })
 }
 
 fn lease_tag(lease: &str) -> String {

@@ -5,16 +5,20 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crabbox_wire::{Input, Output, Stream, frame};
+use crabbox_tree::sys;
+use crabbox_wire::{Output, Stream, Viewer, frame};
 use rustix::process::{Pid, Signal};
 
-use super::pump::Outlet;
-use super::{Launch, control, processes, start};
-use crate::workspace::Layout;
+use super::client::{Client, Parting, Shared};
+use super::pump::Streams;
+use super::spool::Spool;
+use super::start::{self, Ends};
+use super::{GIVEN_BACK, Launch, control, processes};
+use crate::workspace::{Hold, Layout};
 
 /// How long a signalled command has to clear up.
 const GRACE: Duration = Duration::from_secs(3);
@@ -23,48 +27,104 @@ pub enum Event {
     Exited(u8),
     /// The command and all that it started have ended.
     Childless,
+    /// The exit code is in the spool.
+    Drained,
     Signal(Signal),
-    /// The client has seen the exit, and the pipe is the agent's again.
-    Finished,
-    LinkLost,
+    /// The terminal has sent the signal already.
+    InterruptKey,
     Stop,
+    Joined(Client),
+    /// With what tells the pipe's lender.
+    Parted(usize, Parting, Box<dyn FnOnce() + Send>),
+}
+
+/// Whether the client that started the run is with it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    Here(usize),
+    /// The command is stopped at this time, unless the owner is back.
+    Away(Instant),
+    /// It has the exit code, or has said farewell.
+    Done,
+    /// It may ask for the outcome at any time later.
+    Absent,
+}
+
+struct Life {
+    shared: Shared,
+    layout: Layout,
+    launch: Launch,
+    leader: Option<Pid>,
+    hold: Option<Hold>,
+    owner: Owner,
+    links: usize,
+    code: Option<u8>,
+    /// The command was told to end, so nothing that it started may outlive it. What is left is killed at this time.
+    doom: Option<Instant>,
+    /// The doom came from a key, which a program that returns to its prompt has dealt with.
+    is_forgivable: bool,
+    is_childless: bool,
+    is_drained: bool,
 }
 
 pub fn supervise() -> io::Result<()> {
-    let [mut input, output, mut parent] = take_standard_streams()?;
+    let [input, output, mut parent] = take_standard_streams()?;
     let launch: Launch = frame::read(&mut parent)?;
     processes::take_charge();
     let layout = Layout::at(Path::new(&launch.workdir).parent().ok_or(io::ErrorKind::InvalidInput)?);
-    let hold = layout.share_hold(launch.run.id)?;
-    let (events, inbox) = mpsc::channel();
-    let outlet = Arc::new(Outlet::new(output));
+    let hold = Some(layout.share_hold(launch.run.id)?);
+    let ((events, inbox), has_owner) = (mpsc::channel(), launch.command.grace.is_some());
+    let spool = Arc::new(Spool::new(has_owner));
 
-    let mut child = match start::start(&launch) {
-        Ok(child) => child,
+    let (leader, ends) = match start::start(&launch) {
+        Ok((leader, ends)) => (Some(leader), ends),
         Err(error) => {
-            outlet.send(&Output::Data(Stream::Stderr, format!("crabbox: cannot start the command: {error}\n").into()));
-            outlet.send(&Output::Exit(126));
-            while !matches!(frame::read(&mut input)?, Input::Finish) {}
-            return parent.write_all(&[1]);
+            let message = format!("crabbox: cannot start the command: {error}\n");
+            spool.push(&Output::Data(Stream::Stderr, message.clone().into()), message.len());
+            let _ = events.send(Event::Exited(126));
+            (None, Ends::default())
         }
     };
-    let leader = Pid::from_child(&child);
-    let exit = outlet.pump(&mut child)?;
-    let stdin = outlet.feed(child.stdin.take());
+    let (drained, reaped) = (events.clone(), events.clone());
+    let streams = Streams::start(ends, &spool, move || drop(drained.send(Event::Drained)))?;
     let _socket = control::listen(&layout, &launch.run, events.clone());
-    let (reaped, listener) = (events.clone(), outlet.clone());
+    let shared = Shared { spool, streams, events };
+    let (viewer, is_direct) = (Viewer { run: launch.run.id, seen: 0, is_owner: true }, launch.is_direct);
+    let (code, doom, owner) = (None, None, Owner::Absent);
+    let mut life = Life {
+        shared,
+        layout,
+        launch,
+        leader,
+        hold,
+        owner,
+        links: 0,
+        code,
+        doom,
+        is_forgivable: false,
+        is_childless: false,
+        is_drained: false,
+    };
+    if has_owner {
+        life.handle(Event::Joined(Client { viewer, input, output, lender: parent, is_direct }));
+    } else {
+        drop((input, output));
+        parent.write_all(&[GIVEN_BACK])?;
+    }
     thread::spawn(move || processes::reap(leader, &reaped));
-    thread::spawn(move || events.send(listen(input, &stdin, &listener, &events)));
 
-    let mut life = Life { inbox, leader, childless: false, link: None };
-    let code = life.until_exit();
-    exit(code);
-    let given_back = life.until_link_ends();
-    outlet.close();
-    drop(hold);
-    // The daemons need us even if the parent has gone.
-    let _ = parent.write_all(&[u8::from(given_back)]);
-    life.until_daemons_end();
+    while !(life.is_childless && life.hold.is_none() && life.links == 0) {
+        let away_until = if let Owner::Away(until) = life.owner { Some(until) } else { None };
+        let deadline = life.doom.filter(|_| !life.is_childless).into_iter().chain(away_until).min();
+        match deadline.map_or_else(
+            || Ok(inbox.recv()?),
+            |deadline| inbox.recv_timeout(deadline.saturating_duration_since(Instant::now())),
+        ) {
+            Ok(event) => life.handle(event),
+            Err(RecvTimeoutError::Timeout) => life.time_out(),
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
+    }
     Ok(())
 }
 
@@ -82,97 +142,100 @@ fn take_standard_streams() -> io::Result<[File; 3]> {
     Ok(streams.map(File::from))
 }
 
-/// Reads the client's messages, and says how they ended.
-fn listen(mut input: File, stdin: &Sender<Vec<u8>>, outlet: &Outlet, events: &Sender<Event>) -> Event {
-    loop {
-        match frame::read(&mut input) {
-            Ok(Input::Stdin(bytes)) => drop(stdin.send(bytes)),
-            Ok(Input::Signal(number)) => {
-                drop(events.send(Event::Signal(Signal::from_named_raw(number).unwrap_or(Signal::TERM))))
-            }
-            Ok(Input::Close(stream)) => outlet.close_stream(stream),
-            Ok(Input::Finish) => return Event::Finished,
-            Err(_) => return Event::LinkLost,
-        }
-    }
-}
-
-struct Life {
-    inbox: Receiver<Event>,
-    leader: Pid,
-    childless: bool,
-    /// Whether the pipe was given back, once the link has ended either way.
-    link: Option<bool>,
-}
-
 impl Life {
-    /// Returns the command's exit code. If it was told to end, nothing that it started outlives it.
-    fn until_exit(&mut self) -> u8 {
-        let mut deadline: Option<Instant> = None;
-        let mut told_to_end = false;
-        loop {
-            let signal = match self.next(deadline) {
-                Some(Event::Exited(code)) => {
-                    if told_to_end {
-                        self.end_the_rest(deadline);
-                    }
-                    return code;
-                }
-                Some(Event::Signal(signal)) if !told_to_end => Some(signal),
-                Some(Event::Stop) if !told_to_end => Some(Signal::TERM),
-                _ => None,
-            };
-            match signal {
-                Some(signal) => processes::signal_group(self.leader, signal),
-                None => processes::kill_all(self.leader),
-            }
-            (told_to_end, deadline) = (true, signal.map(|_| Instant::now() + GRACE));
-        }
-    }
-
-    fn until_link_ends(&mut self) -> bool {
-        while self.link.is_none() {
-            if matches!(self.next(None), Some(Event::Stop | Event::Signal(_))) {
-                self.end_daemons();
-            }
-        }
-        self.link == Some(true)
-    }
-
-    fn until_daemons_end(&mut self) {
-        while !self.childless {
-            if !matches!(self.next(None), Some(Event::Childless)) {
-                return self.end_daemons();
-            }
-        }
-    }
-
-    fn end_daemons(&mut self) {
-        processes::signal_children(Signal::TERM);
-        self.end_the_rest(Some(Instant::now() + GRACE));
-    }
-
-    /// Waits for what is left of the tree until the deadline or any further order, then kills it.
-    fn end_the_rest(&mut self, deadline: Option<Instant>) {
-        if !self.childless && deadline.is_some() {
-            self.next(deadline);
-        }
-        if !self.childless {
-            processes::kill_all(self.leader);
-        }
-    }
-
-    fn next(&mut self, deadline: Option<Instant>) -> Option<Event> {
-        let event = match deadline {
-            Some(deadline) => self.inbox.recv_timeout(deadline.saturating_duration_since(Instant::now())),
-            None => self.inbox.recv().map_err(RecvTimeoutError::from),
-        };
+    fn handle(&mut self, event: Event) {
+        let mut tell_lender = None;
         match event {
-            Ok(Event::Childless) => self.childless = true,
-            Ok(Event::Finished) => self.link = Some(true),
-            Ok(Event::LinkLost) => self.link = Some(false),
-            _ => {}
+            Event::Exited(code) => self.code = Some(code),
+            Event::Childless => self.is_childless = true,
+            Event::Drained => self.is_drained = true,
+            Event::Signal(signal) => self.end(Some(signal)),
+            Event::InterruptKey => {
+                self.is_forgivable = self.doom.is_none();
+                self.end(None);
+            }
+            Event::Stop => self.end(Some(Signal::TERM)),
+            Event::Joined(client) => {
+                let is_owner = client.viewer.is_owner;
+                if let Some(link) = client.serve(self.shared.clone()) {
+                    self.links += 1;
+                    self.owner = if is_owner { Owner::Here(link) } else { self.owner };
+                }
+            }
+            Event::Parted(link, parting, tell) => {
+                (self.links, tell_lender) = (self.links - 1, Some(tell));
+                if self.owner == Owner::Here(link) {
+                    self.owner_parted(parting);
+                }
+            }
         }
-        event.ok()
+        self.settle();
+        // By now the hold is gone if the run is over, so the lender's next sync does not wait for it.
+        tell_lender.into_iter().for_each(|tell| tell());
+    }
+
+    fn owner_parted(&mut self, parting: Parting) {
+        if parting == Parting::Lost {
+            self.owner = Owner::Away(Instant::now() + self.launch.command.grace.unwrap_or_default());
+            return;
+        }
+        self.owner = Owner::Done;
+        self.shared.spool.disown();
+        if !self.is_drained && parting == Parting::Farewell && (self.code.is_none() || self.doom.is_some()) {
+            self.kill();
+        }
+    }
+
+    /// Asks the command to end, or its daemons if it has. Asked a second time, it kills.
+    fn end(&mut self, signal: Option<Signal>) {
+        if self.doom.replace(Instant::now() + GRACE).is_some() {
+            return self.kill();
+        }
+        match (signal, self.leader, self.code) {
+            (Some(signal), Some(leader), None) => processes::signal_group(leader, signal),
+            (Some(signal), ..) => processes::signal_children(signal),
+            (None, ..) => {}
+        }
+    }
+
+    fn kill(&mut self) {
+        (self.doom, self.is_forgivable) = (None, false);
+        self.leader.into_iter().for_each(processes::kill_all);
+    }
+
+    fn time_out(&mut self) {
+        let is_at_prompt = || {
+            self.code.is_none()
+                && self.shared.streams.terminal.as_ref().is_some_and(|terminal| terminal.is_interactive())
+        };
+        match self.owner {
+            Owner::Away(until) if until <= Instant::now() => {
+                self.owner = Owner::Absent;
+                self.shared.spool.disown();
+                self.end(Some(Signal::TERM));
+            }
+            _ if self.is_forgivable && is_at_prompt() => (self.doom, self.is_forgivable) = (None, false),
+            _ => self.kill(),
+        }
+        self.settle();
+    }
+
+    /// Takes whichever steps towards the end have become possible.
+    fn settle(&mut self) {
+        if let Some(code) = self.code.filter(|_| !self.is_drained && (self.doom.is_none() || self.is_childless)) {
+            self.shared.streams.exited(code);
+        }
+        if !self.is_drained || matches!(self.owner, Owner::Here(_)) {
+            return;
+        }
+        if self.hold.is_some() && self.owner != Owner::Done {
+            let frames: Vec<u8> = self.shared.spool.frames().iter().flat_map(|frame| frame.iter().copied()).collect();
+            // Without the file, a client that comes back learns only that the outcome is unknown.
+            let _ = sys::write_private(&self.layout.output(self.launch.run.id), &frames);
+        }
+        (self.hold, self.owner) = (None, Owner::Done);
+        if self.shared.spool.close() && !self.is_childless {
+            sys::release_memory();
+        }
     }
 }

@@ -1,14 +1,16 @@
-//! The process that owns one command's process tree.
+//! The process that owns one command's process tree, and that outlives the connection.
 //!
-//! It is a subreaper, so nothing that the command starts can slip away from it. It speaks to the client directly, on
-//! the pipe that its parent lends it. After a normal exit it stays for as long as the command's daemons do, reading
-//! what they write so that they are not killed by a closed pipe.
+//! It is a subreaper, so nothing that the command starts can slip away from it. It speaks to each client directly, on
+//! a pipe that an agent lends it. After a normal exit it stays for as long as the command's daemons do.
 
+mod client;
 mod control;
 mod life;
 mod processes;
 mod pump;
+mod spool;
 mod start;
+mod terminal;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -20,9 +22,15 @@ use std::process::{Child, Stdio};
 use crabbox_wire::{Command, Run, Variables, frame};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::control::stop_all;
+pub(crate) use self::control::{Chosen, attach, probe, stop};
 pub(crate) use self::life::supervise;
 use crate::Launcher;
+
+// What a supervisor tells whoever lent it a pipe, one byte each.
+const JOINED: u8 = b'j';
+const EXIT_SENT: u8 = b'e';
+const GIVEN_BACK: u8 = b'g';
+const LOST: u8 = b'l';
 
 /// Everything that a supervisor is told. It arrives on a socket, so no secret is on a command line.
 #[derive(Serialize, Deserialize)]
@@ -32,16 +40,27 @@ pub struct Launch {
     /// The environment that the command's own variables are added to.
     pub base: Variables,
     pub workdir: OsString,
+    /// The client itself is the parent.
+    pub is_direct: bool,
 }
 
-/// A supervisor, as its parent sees it. It becomes readable when the run is over.
+/// A supervisor, as the lender of a pipe sees it. It becomes readable when it has news.
 pub struct Supervisor {
-    process: Child,
+    process: Option<Child>,
     control: File,
 }
 
+/// How far a lent pipe has come back.
+#[derive(PartialEq, Eq)]
+pub enum Progress {
+    Lent,
+    /// The lender may write again, and may not read yet.
+    ExitSent,
+    GivenBack,
+}
+
 impl Supervisor {
-    pub fn spawn(launcher: Launcher, launch: &Launch, input: OwnedFd, output: OwnedFd) -> io::Result<Self> {
+    pub fn spawn(launcher: Launcher, launch: &Launch, [input, output]: [File; 2]) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         // As a file it is written with `write`, which sandboxes allow where they deny `send`.
         let mut control = File::from(OwnedFd::from(ours));
@@ -53,17 +72,37 @@ impl Supervisor {
             .stderr(Stdio::from(OwnedFd::from(theirs)))
             .spawn()?;
         frame::write(&mut control, launch)?;
-        Ok(Self { process, control })
+        Ok(Self { process: Some(process), control })
     }
 
-    /// Waits for the run's end. It is an error if the pipe was not given back in good order.
-    pub fn finish(mut self) -> io::Result<()> {
-        let mut given_back = [0];
-        if self.control.read_exact(&mut given_back).is_err() {
-            processes::kill_session(self.process.id());
+    /// Waits for the next news. It is an error if the pipe will not come back in good order.
+    pub fn progress(&mut self) -> io::Result<Progress> {
+        match self.news() {
+            Some(JOINED) => return Ok(Progress::Lent),
+            Some(EXIT_SENT) => return Ok(Progress::ExitSent),
+            Some(GIVEN_BACK) => return Ok(Progress::GivenBack),
+            Some(_) => {}
+            None => self.process.iter().for_each(|dead| processes::kill_session(dead.id())),
         }
-        std::thread::spawn(move || self.process.wait());
-        if given_back == [1] { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        while self.progress()? != Progress::GivenBack {}
+        Ok(())
+    }
+
+    fn news(&mut self) -> Option<u8> {
+        let mut news = [0];
+        self.control.read_exact(&mut news).ok().map(|()| news[0])
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            std::thread::spawn(move || process.wait());
+        }
     }
 }
 

@@ -20,10 +20,14 @@ pub fn take_charge() {
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
 
-pub fn reap(leader: Pid, events: &Sender<Event>) {
+pub fn reap(leader: Option<Pid>, events: &Sender<Event>) {
     loop {
-        match process::wait(WaitOptions::empty()) {
-            Ok(Some((pid, status))) if pid == leader => {
+        match process::wait(WaitOptions::UNTRACED) {
+            // Ctrl-Z: no shell is here to continue the command later.
+            Ok(Some((pid, status))) if status.stopping_signal() == Some(libc::SIGTSTP) && Some(pid) == leader => {
+                signal_group(pid, Signal::CONT);
+            }
+            Ok(Some((pid, status))) if Some(pid) == leader && !status.stopped() => {
                 let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
                 let _ = events.send(Event::Exited(code.unwrap_or(-1) as u8));
             }

@@ -1,9 +1,8 @@
-//! Moves bytes between the command's pipes and the client.
+//! Moves bytes between the command's pipes or terminal and the spool.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
-use std::process::{Child, ChildStdin};
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
@@ -11,7 +10,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crabbox_tree::sys;
-use crabbox_wire::{Output, Stream, frame};
+use crabbox_wire::{Output, Size, Stream};
+
+use super::spool::Spool;
+use super::start::Ends;
+use super::terminal::Terminal;
 
 const CHUNK: usize = 256 << 10;
 /// A helper such as `> >(tee log)` still writes just after the command ends, and a daemon never stops. So output is
@@ -19,72 +22,75 @@ const CHUNK: usize = 256 << 10;
 const PAUSE: Duration = Duration::from_millis(50);
 const LINGER: Duration = Duration::from_millis(500);
 
-/// The way to the client. Once it is closed, output is read and dropped.
-pub struct Outlet {
-    link: Mutex<Option<File>>,
+/// The command's streams, as the other threads reach them.
+pub struct Streams {
+    pub terminal: Option<Terminal>,
+    /// How much stdin has come, and where it goes.
+    stdin: Mutex<(u64, Sender<Vec<u8>>)>,
     unwanted: [AtomicBool; 2],
+    exit: io::PipeWriter,
 }
 
-impl Outlet {
-    pub fn new(link: File) -> Self {
-        Self { link: Mutex::new(Some(link)), unwanted: Default::default() }
-    }
-
-    pub fn send(&self, output: &Output) {
-        let bytes = frame::encode(output, frame::PLAIN);
-        let mut link = sys::locked(&self.link);
-        let is_last = matches!(output, Output::Exit(_));
-        link.take_if(|link| link.write_all(&bytes).is_err() || is_last);
-    }
-
-    pub fn close(&self) {
-        // A write that is stuck on a dead link must not hold this up.
-        if let Ok(mut link) = self.link.try_lock() {
-            *link = None;
+impl Streams {
+    /// `drained` is called once the exit code is in the spool, after the last byte.
+    pub fn start(ends: Ends, spool: &Arc<Spool>, drained: impl FnOnce() + Send + 'static) -> io::Result<Arc<Self>> {
+        let ((mut exited, exit), (sender, chunks)) = (io::pipe()?, mpsc::channel::<Vec<u8>>());
+        let streams =
+            Arc::new(Self { terminal: ends.terminal, stdin: (0, sender).into(), unwanted: Default::default(), exit });
+        if let Some(mut stdin) = ends.stdin {
+            let (spool, mut taken) = (spool.clone(), 0);
+            thread::spawn(move || {
+                for chunk in chunks.iter().take_while(|chunk| !chunk.is_empty() && stdin.write_all(chunk).is_ok()) {
+                    taken += chunk.len() as u64;
+                    spool.stdin_taken(taken);
+                }
+            });
         }
-    }
-
-    /// Closes the command's pipe, so that it meets `SIGPIPE` as it would locally.
-    pub fn close_stream(&self, stream: Stream) {
-        self.unwanted[stream as usize].store(true, Ordering::Relaxed);
-    }
-
-    /// Starts forwarding the child's output. Call the result with the exit code, to send it after the last byte.
-    pub fn pump(self: &Arc<Self>, child: &mut Child) -> io::Result<impl FnOnce(u8) + use<>> {
-        let (mut exited, mut tell) = io::pipe()?;
-        let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
-        pipes.iter().flatten().for_each(|pipe| sys::widen_pipe(pipe.as_fd()));
         let mut pump =
-            Pump { outlet: self.clone(), pipes: pipes.map(|pipe| pipe.map(File::from)), buffer: vec![0; CHUNK] };
+            Pump { spool: spool.clone(), streams: streams.clone(), pipes: ends.output, buffer: vec![0; CHUNK] };
         thread::spawn(move || {
             while !pump.step(Some(&exited), None).exited {}
             let mut code = [u8::MAX];
             let _ = exited.read(&mut code);
             pump.flush();
-            pump.outlet.send(&Output::Exit(code[0]));
+            pump.spool.finish(code[0]);
+            drained();
+            // Daemons would be killed by a closed pipe.
             while pump.is_open() {
                 pump.step(None, None);
             }
         });
-        Ok(move |code| drop(tell.write_all(&[code])))
+        Ok(streams)
     }
 
-    /// Starts writing what is sent to the result into the child's stdin. Nothing at all closes it.
-    pub fn feed(self: &Arc<Self>, stdin: Option<ChildStdin>) -> Sender<Vec<u8>> {
-        let ((sender, chunks), outlet) = (mpsc::channel::<Vec<u8>>(), self.clone());
-        if let Some(mut stdin) = stdin {
-            thread::spawn(move || {
-                for chunk in chunks.iter().take_while(|chunk| !chunk.is_empty() && stdin.write_all(chunk).is_ok()) {
-                    outlet.send(&Output::Taken(chunk.len()));
-                }
-            });
+    /// Passes on the bytes at `offset` unless they came before, and says whether they interrupt the command.
+    pub fn feed(&self, offset: u64, bytes: Vec<u8>) -> bool {
+        let (received, sender) = &mut *sys::locked(&self.stdin);
+        if offset != *received {
+            return false;
         }
-        sender
+        *received += bytes.len() as u64;
+        let interrupts = self.terminal.as_ref().is_some_and(|terminal| terminal.is_interrupted_by(&bytes));
+        sender.send(bytes).is_ok() && interrupts
+    }
+
+    pub fn resize(&self, size: Size) {
+        self.terminal.iter().for_each(|terminal| terminal.resize(size));
+    }
+
+    /// Closes the command's pipe, so that it meets `SIGPIPE` as it would locally.
+    pub fn close(&self, stream: Stream) {
+        self.unwanted[stream as usize].store(true, Ordering::Relaxed);
+    }
+
+    pub fn exited(&self, code: u8) {
+        let _ = (&self.exit).write_all(&[code]);
     }
 }
 
 struct Pump {
-    outlet: Arc<Outlet>,
+    spool: Arc<Spool>,
+    streams: Arc<Streams>,
     pipes: [Option<File>; 2],
     buffer: Vec<u8>,
 }
@@ -117,17 +123,19 @@ impl Pump {
                 left = left.saturating_sub(self.forward(stream));
             }
         }
-        let end = Instant::now() + LINGER;
-        while self.is_open() && Instant::now() < end && self.step(None, Some(PAUSE)).moved {}
+        // A terminal reports only part of what it holds, so a few reads are made whatever the time.
+        let (end, mut steps) = (Instant::now() + LINGER, 0..32);
+        let owed = if self.streams.terminal.is_some() { &mut steps } else { &mut (0..0) };
+        while self.is_open() && (owed.next().is_some() || Instant::now() < end) && self.step(None, Some(PAUSE)).moved {}
     }
 
     fn forward(&mut self, stream: Stream) -> usize {
         let pipe = &mut self.pipes[stream as usize];
         let read = pipe.as_mut().and_then(|pipe| pipe.read(&mut self.buffer).ok()).unwrap_or(0);
-        if read == 0 || self.outlet.unwanted[stream as usize].load(Ordering::Relaxed) {
+        if read == 0 || self.streams.unwanted[stream as usize].load(Ordering::Relaxed) {
             *pipe = None;
         } else {
-            self.outlet.send(&Output::Data(stream, self.buffer[..read].to_vec()));
+            self.spool.push(&Output::Data(stream, self.buffer[..read].to_vec()), read);
         }
         read
     }

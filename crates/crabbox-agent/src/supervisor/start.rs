@@ -1,26 +1,43 @@
 //! Starts the command as a shell on the box would.
 
 use std::ffi::OsStr;
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use crabbox_tree::Root;
-use crabbox_wire::Program;
+use crabbox_tree::{Root, sys};
+use crabbox_wire::{HelperFile, Program, Stdin};
+use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::process::Pid;
 
 use super::Launch;
+use super::terminal::Terminal;
 
-pub fn start(launch: &Launch) -> io::Result<Child> {
+/// Our ends of the command's streams.
+#[derive(Default)]
+pub struct Ends {
+    pub stdin: Option<File>,
+    pub output: [Option<File>; 2],
+    pub terminal: Option<Terminal>,
+}
+
+pub fn start(launch: &Launch) -> io::Result<(Pid, Ends)> {
     let root = Root::open(Path::new(&launch.workdir)).map_err(io::Error::other)?;
+    launch.command.files.iter().try_for_each(|file| place(&root, file))?;
     let folder = &launch.command.folder;
     // The folder is missing if it holds no synced file.
-    let handle = root.cursor().make(folder.as_bytes(), |_| Ok(())).map_err(io::Error::other)?.try_clone_to_owned()?;
-    rustix::process::fchdir(handle)?;
+    rustix::process::fchdir(root.cursor().make(folder.as_bytes(), |_| Ok(())).map_err(io::Error::other)?)?;
     let here = if folder.is_root() { root.path().to_owned() } else { root.path().join(folder.as_path()) };
+    let (mut terminal, slave) = match launch.command.stdin {
+        Stdin::Terminal { size, .. } => Some(Terminal::open(size)?).unzip(),
+        _ => (None, None),
+    };
 
-    let spawn = |words: &[&OsStr]| spawn(launch, &here, words);
-    match &launch.command.program {
+    let spawn = |words: &[&OsStr]| spawn(launch, &here, slave.as_ref(), words);
+    let mut child = match &launch.command.program {
         Program::Shell(source) => {
             spawn(&["bash".as_ref(), "-c".as_ref(), source]).or_else(|_| spawn(&["sh".as_ref(), "-c".as_ref(), source]))
         }
@@ -34,25 +51,55 @@ pub fn start(launch: &Launch) -> io::Result<Child> {
                 started => started,
             }
         }
-    }
+    }?;
+    let leader = Pid::from_child(&child);
+    terminal.iter_mut().for_each(|terminal| terminal.leader = Some(leader));
+    let pipes = [
+        child.stdin.take().map(OwnedFd::from),
+        child.stdout.take().map(OwnedFd::from),
+        child.stderr.take().map(OwnedFd::from),
+    ];
+    let [stdin, stdout, stderr] = pipes.map(|pipe| pipe.inspect(|pipe| sys::widen_pipe(pipe.as_fd())).map(File::from));
+    let master = || terminal.as_ref().map(|terminal| terminal.master.try_clone()).transpose();
+    Ok((leader, Ends { stdin: stdin.or(master()?), output: [stdout.or(master()?), stderr], terminal }))
 }
 
-fn spawn(launch: &Launch, here: &Path, words: &[&OsStr]) -> io::Result<Child> {
+fn place(root: &Root, file: &HelperFile) -> io::Result<()> {
+    let (mut cursor, (folder, name)) = (root.cursor(), file.path.split());
+    let folder = cursor.make(folder, |_| Ok(())).map_err(io::Error::other)?;
+    let (draft, mode) =
+        (format!(".{}", std::process::id()), if file.is_executable { Mode::RWXU } else { Mode::RUSR | Mode::WUSR });
+    let _ = rustix::fs::unlinkat(folder, &draft, AtFlags::empty());
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    File::from(rustix::fs::openat(folder, &draft, flags, mode)?).write_all(&file.bytes)?;
+    Ok(rustix::fs::renameat(folder, &draft, folder, name)?)
+}
+
+fn spawn(launch: &Launch, here: &Path, terminal: Option<&File>, words: &[&OsStr]) -> io::Result<Child> {
     let (program, arguments) = words.split_first().ok_or(ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
     command.args(arguments).env_clear().process_group(0);
     command
         .envs(launch.base.iter().chain(&launch.command.variables).map(|(name, value)| (name, value)))
         .env("PWD", here);
-    command.stdin(if launch.command.has_stdin { Stdio::piped() } else { Stdio::null() });
-    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let stream =
+        |terminal: Option<&File>| terminal.map_or(Ok(Stdio::piped()), |slave| slave.try_clone().map(Stdio::from));
+    let stdin = launch.command.stdin;
+    command.stdin(if stdin == Stdin::Empty { Stdio::null() } else { stream(terminal)? }).stdout(stream(terminal)?);
+    command.stderr(stream(terminal.filter(|_| matches!(stdin, Stdin::Terminal { with_stderr: true, .. })))?);
+    let has_terminal = terminal.is_some();
     // SAFETY: the closure makes only async-signal-safe calls.
-    unsafe { command.pre_exec(reset_signals) };
+    unsafe { command.pre_exec(move || prepare(has_terminal)) };
     command.spawn()
 }
 
-/// An ignored signal stays ignored across `exec`, and `nohup` or a background job above us may have ignored some.
-fn reset_signals() -> io::Result<()> {
+fn prepare(has_terminal: bool) -> io::Result<()> {
+    if has_terminal {
+        // SAFETY: ignoring a signal installs no code. Asking for the foreground would otherwise stop this process.
+        unsafe { libc::signal(libc::SIGTTOU, libc::SIG_IGN) };
+        rustix::termios::tcsetpgrp(rustix::stdio::stdin(), rustix::process::getpid())?;
+    }
+    // An ignored signal stays ignored across `exec`, and `nohup` or a background job above us may have ignored some.
     for signal in 1..=64 {
         // SAFETY: the default action installs no code, and a number that is no signal is just refused.
         unsafe { libc::signal(signal, libc::SIG_DFL) };

@@ -10,17 +10,19 @@
 //!     kept/<run>/<path>              the box's own versions of reverted files
 //!     started/<run>                  every run that was let in lately
 //!     holds/<run>                    locked while that run uses the working folder
+//!     output/<run>                   the output and exit code of a run whose client was away at its end
 //!     sockets/<run>.<lease digest>   reaches that run's supervisor
 //! ```
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crabbox_tree::{Context, Result, remove_all, sys};
-use crabbox_wire::{Failure, FailureKind, Run, RunId, Workspace};
+use crabbox_tree::{Context, Result, Stamp, remove_all, sys};
+use crabbox_wire::{Run, RunId, Sharing, Workspace};
+use rustix::process::{Pid, Signal, getpid, kill_process};
 
 const MARKER_HEADER: &[u8] = b"crabbox workspace 1\n";
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -67,34 +69,62 @@ impl Layout {
         self.state.join("kept").join(run.to_string())
     }
 
+    pub fn output(&self, run: RunId) -> PathBuf {
+        self.state.join("output").join(run.to_string())
+    }
+
+    /// When the run was let in, by the file system's clock.
+    pub fn started_at(&self, run: RunId) -> Option<i64> {
+        Stamp::take(&self.state.join("started").join(run.to_string())).stat().map(|stat| stat.ctime)
+    }
+
+    /// The runs that keep a sync from changing the working folder, or else that keep `newcomer` out of it.
+    pub fn in_the_way(&self, changes: bool, newcomer: Option<&Run>) -> Vec<Run> {
+        let sharing = newcomer.map_or(Sharing::Anybody, |run| run.sharing);
+        let objects = |holder: &Run| match holder.sharing {
+            Sharing::SameTree => changes || sharing == Sharing::Nobody,
+            Sharing::Nobody => changes || newcomer.is_some(),
+            Sharing::Anybody => false,
+        };
+        self.holders().into_iter().filter(objects).collect()
+    }
+
     /// Takes the sync lock, unless another agent has it.
     pub fn try_lock(&self) -> Result<Option<File>> {
         let path = self.state.join("lock");
-        let file = OpenOptions::new().append(true).create(true).open(&path).context("open", path.display())?;
+        let file =
+            OpenOptions::new().write(true).create(true).truncate(false).open(&path).context("open", path.display())?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => Ok(None),
             locked => locked.map(|()| Some(file)).context("lock", path.display()),
         }
     }
 
+    /// Writes into the lock whose sync this is.
+    pub fn sign(&self, lock: &File, run: RunId) -> Result<()> {
+        lock.write_all_at(format!("{run} {:10}", std::process::id()).as_bytes(), 0)
+            .context("write", self.state.display())
+    }
+
+    /// Ends the agent that still has the lock for this run, over a link that its client has given up.
+    pub fn evict_twin(&self, run: RunId) -> Option<()> {
+        let signature = std::fs::read_to_string(self.state.join("lock")).ok()?;
+        let pid = Pid::from_raw(signature.strip_prefix(&run.to_string())?.trim().parse().ok()?)?;
+        (pid != getpid()).then(|| kill_process(pid, Signal::KILL).ok())?
+    }
+
     pub fn is_free(&self) -> bool {
-        self.try_lock().is_ok_and(|lock| lock.is_some() && self.holders().is_empty())
+        self.try_lock().is_ok_and(|lock| lock.is_some() && self.in_the_way(true, None).is_empty())
     }
 
     pub fn unused_for(&self) -> Duration {
         age(&self.state.join("lock")).or_else(|| age(&self.state)).unwrap_or_default()
     }
 
-    /// Lets a run in, once. Call it under the sync lock.
-    pub fn admit(&self, run: &Run) -> Result<Hold, Failure> {
+    /// Notes that a run has started, and holds the working folder for it. Call it under the sync lock.
+    pub fn admit(&self, run: &Run) -> Result<Hold> {
         let started = self.state.join("started").join(run.id.to_string());
-        match File::create_new(&started) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                let message = format!("{} had started before the link was lost; its outcome is unknown", run.id);
-                return Err(FailureKind::Remote.because(message).hint("check what it did before you run it again"));
-            }
-            created => created.context("write", started.display())?,
-        };
+        File::create(&started).context("write", started.display())?;
         // It is locked before it gets its name, or `holders` could take it for one that has ended.
         let (draft, path) = (self.state.join("hold"), self.hold_path(run.id));
         let write = || {
@@ -103,7 +133,7 @@ impl Layout {
             file.write_all(&postcard::to_stdvec(run).expect("a run serializes"))?;
             std::fs::rename(&draft, &path).map(|()| Hold(file))
         };
-        Ok(write().context("write", path.display())?)
+        write().context("write", path.display())
     }
 
     /// Shares an admitted run's hold, so that it outlives the agent.
@@ -122,7 +152,7 @@ impl Layout {
     }
 
     pub fn forget_old_runs(&self) {
-        for path in self.files_in("started").chain(self.files_in("kept")) {
+        for path in ["started", "kept", "output"].into_iter().flat_map(|folder| self.files_in(folder)) {
             if age(&path).is_some_and(|age| age > KEPT_FOR) {
                 // Whatever stays is tried again next time.
                 let _ = remove_all(&path);

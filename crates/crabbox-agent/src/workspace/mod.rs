@@ -4,15 +4,16 @@ mod apply;
 mod layout;
 mod monitor;
 mod plan;
+mod read;
 mod stage;
 
 use std::fs::File;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use crabbox_tree::{Blob, Buckets, Context, Draft, Index, Journal, RelPath, Result, Root, TreeId, remove_all, sys};
-use crabbox_wire::{self as wire, Applied, Begin, Failure, FailureKind, Run, Verify};
+use crabbox_tree::{Blob, Buckets, Context, Draft, Index, Journal, RelPath, Result, Root, remove_all, sys};
+use crabbox_wire::{self as wire, Applied, Begin, Commit, Failure, FailureKind, Run, Then, Verify};
 
 pub use self::layout::{Hold, Layout};
 use self::monitor::Monitor;
@@ -50,6 +51,7 @@ pub enum Outcome {
     Need(Vec<RelPath>),
     Differs(Buckets),
     Busy(Vec<Run>),
+    Started,
 }
 
 impl Workspace {
@@ -94,10 +96,10 @@ impl Workspace {
 
     /// Starts a sync, unless it must wipe the working folder and runs are using it.
     pub fn begin(&mut self, lock: File, begin: Begin) -> Result<Result<Transaction, Vec<Run>>> {
-        lock.set_modified(SystemTime::now()).context("write", self.layout.state.display())?;
+        self.layout.sign(&lock, begin.run)?;
         self.catch_up()?;
         if begin.wipe || !self.journal.exists() {
-            let holders = self.layout.holders();
+            let holders = self.layout.in_the_way(true, None);
             if !holders.is_empty() {
                 return Ok(Err(holders));
             }
@@ -114,27 +116,38 @@ impl Workspace {
         Ok(Ok(Transaction { draft: Draft::default(), stage, begin, _lock: lock }))
     }
 
-    pub fn commit(&mut self, transaction: &mut Transaction, tree: Option<TreeId>) -> Result<Outcome> {
-        let Some(tree) = tree else { return Ok(Outcome::Applied(Applied::default())) };
+    pub fn commit(&mut self, transaction: &mut Transaction, commit: &Commit) -> Result<Outcome> {
         let Transaction { draft, stage, begin, .. } = transaction;
-        if draft.id(&self.index) != tree {
-            return Ok(Outcome::Differs(self.index.buckets()));
+        if matches!(&commit.then, Then::Run(run, _) if self.layout.started_at(run.id).is_some()) {
+            return Ok(Outcome::Started);
         }
-        let plan = self.plan(draft, begin.delete)?;
-        if !plan.steps.is_empty() {
-            let holders = self.layout.holders();
-            if !holders.is_empty() {
-                return Ok(Outcome::Busy(holders));
-            }
+        let plan = match commit.tree {
+            Some(tree) if tree != draft.id(&self.index) => return Ok(Outcome::Differs(self.index.buckets())),
+            Some(_) => self.plan(draft, begin.delete)?,
+            None => Plan::default(),
+        };
+        let only_stages = matches!(commit.then, Then::Stage);
+        let holders = self.layout.in_the_way(!plan.steps.is_empty() && !only_stages, commit.then.run());
+        if !holders.is_empty() {
+            return Ok(Outcome::Busy(holders));
         }
         let missing = stage.gather(plan.content(), &self.root, &self.index)?;
         if !missing.is_empty() {
             return Ok(Outcome::Need(missing));
         }
+        if only_stages || commit.tree.is_none() {
+            return Ok(Outcome::Applied(Applied::default()));
+        }
         self.adopt(plan.adopted)?;
         let applied = self.apply(&plan.steps, stage, self.layout.kept(begin.run))?;
         stage.clear()?;
+        self.monitor.take_new();
         Ok(Outcome::Applied(applied))
+    }
+
+    /// Learns what the workspace holds, for a run that this agent did not start. No sync changes it under that run.
+    pub fn rejoin(&mut self) -> Result<()> {
+        self.layout.try_lock()?.map_or(Ok(()), |_lock| self.catch_up())
     }
 
     /// Looks at what has changed while nobody waits, so that the next run need not.

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use crabbox_tree::{Coverage, Index, RelPath, Root, Watcher, subtree, sweep, sys};
+use crabbox_wire::MAX_PATHS;
 
 /// Events are left to pile up for this long, so that a build does not wake the agent for each write.
 const BATCHING: Duration = Duration::from_millis(5);
@@ -17,6 +18,8 @@ pub struct Monitor {
     reported: BTreeSet<RelPath>,
     /// Synced paths that may not be as the index says. Their folders are watched.
     suspects: BTreeSet<RelPath>,
+    /// Names that events gave, and that no sync has placed.
+    new: BTreeSet<RelPath>,
     must_sweep: bool,
 }
 
@@ -26,6 +29,7 @@ impl Monitor {
             watcher: Watcher::new(root.path()),
             reported: BTreeSet::new(),
             suspects: BTreeSet::new(),
+            new: BTreeSet::new(),
             must_sweep: true,
         }
     }
@@ -41,6 +45,10 @@ impl Monitor {
     /// Clears every suspect but these.
     pub fn keep_suspecting(&mut self, paths: impl Iterator<Item = RelPath>) {
         self.suspects = paths.collect();
+    }
+
+    pub fn take_new(&mut self) -> BTreeSet<RelPath> {
+        std::mem::take(&mut self.new)
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -86,25 +94,32 @@ impl Monitor {
             }
             if subtree(index.entries(), &event.path).next().is_some() {
                 self.reported.insert(event.path);
+            } else if self.new.len() < MAX_PATHS {
+                self.new.insert(event.path);
             }
         });
         self.must_sweep |= coverage == Coverage::Lost;
     }
 
     fn watch_folders<'a>(&self, root: &Root, paths: impl Iterator<Item = &'a RelPath>) {
-        let (mut folders, mut previous) = (BTreeSet::from([RelPath::root()]), &b""[..]);
-        for path in paths {
-            if path.split().0 != previous {
-                previous = path.split().0;
-                path.ancestors().find(|folder| !folders.insert(folder.clone()));
-            }
-        }
         let mut cursor = root.cursor();
-        for folder in &folders {
+        for folder in &folders_of(paths) {
             // A folder that cannot be entered makes its files suspects, and is watched once they are restored.
             if let Ok(Some(handle)) = cursor.enter(folder.as_bytes()) {
                 self.watcher.watch(folder, handle);
             }
         }
     }
+}
+
+/// The root, and every folder above these paths.
+pub fn folders_of<'a>(paths: impl Iterator<Item = &'a RelPath>) -> BTreeSet<RelPath> {
+    let (mut folders, mut previous) = (BTreeSet::from([RelPath::root()]), &b""[..]);
+    for path in paths {
+        if path.split().0 != previous {
+            previous = path.split().0;
+            path.ancestors().find(|folder| !folders.insert(folder.clone()));
+        }
+    }
+    folders
 }

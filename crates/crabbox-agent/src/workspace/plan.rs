@@ -71,8 +71,8 @@ impl Plan {
         let adopted = match (wanted, found) {
             (Some(_), _) if found_blob == wanted => Some(found),
             (Some(_), _) => None,
-            (None, Some(found)) if placed.is_some() && found.stat.kind != Kind::Folder => {
-                // A path that is not deleted stays ours, so that a later sync can delete it.
+            (None, found) if placed.is_some() && found.is_none_or(|found| found.stat.kind != Kind::Folder) => {
+                // A path that is not deleted stays ours, so that a later sync can delete it and prune its folders.
                 (!delete).then_some(Some(Entry::default()))
             }
             (None, _) => Some(None),

@@ -15,10 +15,11 @@ use std::time::Duration;
 
 use crabbox_providers::Pipe;
 use crabbox_tree::{Stamp, sys};
-use crabbox_wire::{FailureKind, Result};
+use crabbox_wire::{Cause, FAREWELL, FailureKind, Result};
 use rustix::process::{Pid, Signal};
 
 pub use self::pool::Pool;
+use crate::keeper::Caller;
 use crate::{Program, Target, askpass};
 
 pub struct Connection {
@@ -31,6 +32,8 @@ pub struct Connection {
     lines: Receiver<String>,
     route: usize,
     is_greeted: bool,
+    /// Its client may come back on another connection, so it closes without a farewell.
+    pub is_lost: bool,
     ssh_config: Option<Stamp>,
 }
 
@@ -73,7 +76,25 @@ impl Connection {
         let home = target.variable("HOME").filter(|_| matches!(target.pipe, Pipe::Shell { .. }));
         let ssh_config = home.map(|home| Stamp::take(&Path::new(home).join(".ssh/config")));
         let process = Process { child: Some(child), grace: Duration::ZERO };
-        Ok(Self { to_box, from_box, workdir: None, process, lines, route, is_greeted: false, ssh_config })
+        Ok(Self {
+            to_box,
+            from_box,
+            workdir: None,
+            process,
+            lines,
+            route,
+            is_greeted: false,
+            is_lost: false,
+            ssh_config,
+        })
+    }
+
+    /// Waits until the agent listens.
+    pub fn ready(self, program: &Program, target: &Target, caller: &mut Caller) -> Result<Self> {
+        self.greet(program, target, caller).map_err(|failure| match failure.kind {
+            FailureKind::Unreachable => failure.caused_by(Cause::Link),
+            _ => failure,
+        })
     }
 
     pub fn is_greeted(&self) -> bool {
@@ -90,6 +111,15 @@ impl Connection {
     fn is_usable(&self) -> bool {
         sys::readable([Some(self.from_box.as_fd())], Some(Duration::ZERO)) == [false]
             && !self.ssh_config.as_ref().is_some_and(Stamp::has_changed)
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if self.is_greeted && !self.is_lost {
+            // A pipe that is full or closed leads to no command that could hear it.
+            let _ = rustix::io::ioctl_fionbio(&self.to_box, true).map(|()| self.to_box.write(FAREWELL));
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crabbox_tree::{Root, sys};
 use crabbox_wire::frame;
 
-use super::socket::{self, Address, Message, Return};
+use super::socket::{Address, Ask, Message};
 use super::{Caller, Keeper};
 use crate::{Program, Request};
 
@@ -38,9 +38,10 @@ pub fn serve(program: Program, address: &Path, root: &Path) -> io::Result<()> {
             sys::locked(&activity).callers += 1;
             std::thread::spawn(move || {
                 // A caller that has gone needs no answer, and a panic must not keep the keeper alive for ever.
-                let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| attend(&keeper, &stream)));
+                let attended = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| attend(&keeper, &stream)));
                 let mut activity = sys::locked(&activity);
-                *activity = Activity { callers: activity.callers - 1, last: Instant::now(), sweep_due: true };
+                let sweep_due = activity.sweep_due || matches!(attended, Ok(Ok(true)));
+                *activity = Activity { callers: activity.callers - 1, last: Instant::now(), sweep_due };
             });
             continue;
         }
@@ -56,25 +57,29 @@ pub fn serve(program: Program, address: &Path, root: &Path) -> io::Result<()> {
     }
 }
 
-fn attend(keeper: &Arc<Keeper>, mut stream: &UnixStream) -> io::Result<()> {
-    let request: Request = frame::read(&mut stream)?;
+/// Says whether the caller came for a job.
+fn attend(keeper: &Arc<Keeper>, mut stream: &UnixStream) -> io::Result<bool> {
+    match frame::read(&mut stream)? {
+        Ask::Borrow(request) => lend(keeper, *request, stream).map(|()| true),
+        Ask::Query(source, query) => frame::write(&mut stream, &keeper.answer(&source, query)).map(|()| false),
+    }
+}
+
+fn lend(keeper: &Arc<Keeper>, request: Request, mut stream: &UnixStream) -> io::Result<()> {
     let target = request.target.clone();
     let mut listener = |event| drop(frame::write(&mut &*stream, &Message::Event(event)));
     let worked = keeper.work(request, &mut Caller { listener: &mut listener, hangup: stream.as_fd() });
     let lent = match worked {
         Ok((connection, done)) => {
             frame::write(&mut stream, &Message::Lent(done))?;
-            socket::send_files(stream, [&connection.to_box, &connection.from_box]).map(|()| Some(connection))
+            sys::send_files(stream, [&connection.to_box, &connection.from_box]).map(|()| Some(connection))
         }
         Err(failure) => frame::write(&mut stream, &Message::Failed(failure)).map(|()| None),
     };
     keeper.save();
     // If the caller dies, the connection is dropped here, which ends its command.
     let Some(connection) = lent? else { return Ok(()) };
-    match frame::read(&mut stream)? {
-        Return::Keep => keeper.pool.put(&target, connection),
-        Return::CloseAll => keeper.pool.close(&target),
-    }
+    keeper.take_back(&target, connection, frame::read(&mut stream)?);
     stream.write_all(&[0])
 }
 

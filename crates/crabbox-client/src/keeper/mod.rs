@@ -3,56 +3,90 @@
 
 mod caller;
 mod daemon;
+mod query;
 pub(crate) mod socket;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::{Deref, DerefMut};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use crabbox_providers::Pipe;
-use crabbox_tree::{TreeId, sys};
+use crabbox_tree::{Digest, TreeId, sys};
 use crabbox_wire::{Result, Verify};
 
 pub(crate) use self::caller::Caller;
 pub use self::daemon::serve;
+use self::query::Bell;
+pub(crate) use self::query::{Answer, Query};
+use self::socket::Return;
 use crate::connect::{Connection, Pool};
 use crate::mirror::Mirror;
 use crate::{Done, Job, Program, Request, Source, Target, sync};
 
 /// Events are collected this often while they keep coming, which keeps the kernel's queue short.
-const BATCHING: Duration = Duration::from_millis(25);
+const BATCHING: Duration = Duration::from_millis(5);
 
 pub(crate) struct Keeper {
     pub program: Program,
     pub pool: Pool,
     mirror: Mutex<Option<Mirror>>,
-    /// The tree that each box was last known to hold.
-    trees: Mutex<HashMap<Pipe, TreeId>>,
+    bell: Bell,
+    boxes: Mutex<HashMap<Pipe, Known>>,
+}
+
+/// What a box was last known to have.
+#[derive(Clone)]
+pub(crate) struct Known {
+    pub tree: TreeId,
+    /// Content that waits in its stage.
+    pub staged: HashSet<Digest>,
 }
 
 pub(crate) struct MirrorGuard<'a>(MutexGuard<'a, Option<Mirror>>);
 
 impl Keeper {
     pub fn new(program: Program) -> Arc<Self> {
-        Arc::new(Self { program, pool: Pool::default(), mirror: Mutex::default(), trees: Mutex::default() })
+        Arc::new(Self {
+            program,
+            pool: Pool::default(),
+            mirror: Mutex::default(),
+            bell: Bell::default(),
+            boxes: Mutex::default(),
+        })
     }
 
     /// Does the job, and hands over the connection that it was done on.
     pub fn work(self: &Arc<Self>, Request { target, job }: Request, caller: &mut Caller) -> Result<(Connection, Done)> {
-        let source = match job {
-            Job::Sync(job) => {
-                return sync::sync(self, &target, *job, caller)
-                    .map(|(connection, synced)| (connection, Done::Synced(synced)));
-            }
-            Job::Survey(source) => Some(source),
-            Job::Connect => None,
+        let connect = |caller: &mut Caller| {
+            let connection =
+                self.pool.take(&target).map_or_else(|| Connection::start(&self.program, &target, 0), Ok)?;
+            connection.ready(&self.program, &target, caller)
         };
-        let connection = self.pool.take(&target).map_or_else(|| Connection::start(&self.program, &target, 0), Ok)?;
-        let mut connection = connection.greet(&self.program, &target, caller)?;
-        let survey = source.map(|source| sync::survey(self, &mut connection, &target, &source, caller)).transpose()?;
-        Ok((connection, survey.map_or(Done::Connected, Done::Surveyed)))
+        let worked = match job {
+            Job::Connect => connect(caller).map(|connection| (connection, Done::Connected)),
+            Job::Sync(job) => {
+                sync::sync(self, &target, *job, caller).map(|(connection, synced)| (connection, Done::Synced(synced)))
+            }
+            Job::Survey(source) => connect(caller).and_then(|mut connection| {
+                sync::survey(self, &mut connection, &target, &source, caller)
+                    .map(|survey| (connection, Done::Surveyed(survey)))
+            }),
+            Job::Attach(viewer, source) => connect(caller).and_then(|mut connection| {
+                let workspace = source.map(|source| self.mirror(&source)?.workspace(&source)).transpose()?;
+                sync::attach(&mut connection, &target, viewer, workspace, caller)
+                    .map(|()| (connection, Done::Connected))
+            }),
+        };
+        // The job may have taken the events that a waiter was listening for.
+        self.bell.ring();
+        worked
+    }
+
+    pub fn take_back(&self, target: &Target, mut connection: Connection, order: Return) {
+        connection.is_lost = matches!(order, Return::Lost);
+        if matches!(order, Return::Keep) { self.pool.put(target, connection) } else { self.pool.close(target) }
     }
 
     pub fn mirror(self: &Arc<Self>, source: &Source) -> Result<MirrorGuard<'_>> {
@@ -75,13 +109,13 @@ impl Keeper {
         Ok(mirror)
     }
 
-    pub fn likely_tree(self: &Arc<Self>, target: &Target, source: &Source) -> Result<TreeId> {
-        let known = sys::locked(&self.trees).get(&target.pipe).copied();
-        known.map_or_else(|| Ok(self.mirror(source)?.saved), Ok)
+    pub fn known(self: &Arc<Self>, target: &Target, source: &Source) -> Result<Known> {
+        let known = sys::locked(&self.boxes).get(&target.pipe).cloned();
+        known.map_or_else(|| Ok(Known { tree: self.mirror(source)?.saved, staged: HashSet::new() }), Ok)
     }
 
-    pub fn note_tree(&self, target: &Target, tree: TreeId) {
-        sys::locked(&self.trees).insert(target.pipe.clone(), tree);
+    pub fn learn(&self, target: &Target, known: Known) {
+        sys::locked(&self.boxes).insert(target.pipe.clone(), known);
     }
 
     pub fn save(&self) {
@@ -117,12 +151,14 @@ fn follow(keeper: &Weak<Keeper>, events: &Weak<OwnedFd>) -> Option<()> {
                 is_ours = mirror.checkout.readiness().is_some_and(|current| Arc::ptr_eq(&current, &events));
                 mirror.checkout.take_events();
             });
+            keeper.bell.ring();
             is_ours.then(|| std::thread::sleep(BATCHING))?;
             if !arrives(Some(Duration::ZERO)) {
                 break;
             }
         }
         keeper.tend(|mirror| drop(mirror.list(Verify::Events)));
+        keeper.bell.ring();
     }
 }
 

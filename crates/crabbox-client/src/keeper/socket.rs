@@ -1,9 +1,8 @@
 //! Finding or starting a checkout's keeper, and what is said on its socket.
 
 use std::fs::File;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -11,15 +10,20 @@ use std::process::{Command, Stdio};
 
 use crabbox_tree::{Digest, sys};
 use crabbox_wire::Failure;
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-};
 use serde::{Deserialize, Serialize};
 
+use super::Query;
 use crate::connect::spawn_detached;
-use crate::{Done, Event, Program};
+use crate::{Done, Event, Program, Request, Source};
 
-/// From the keeper.
+/// The caller's first message. A query is answered by one `Result<Answer>`.
+#[derive(Serialize, Deserialize)]
+pub enum Ask {
+    Borrow(Box<Request>),
+    Query(Box<Source>, Query),
+}
+
+/// From the keeper, while it does a job.
 #[derive(Serialize, Deserialize)]
 pub enum Message {
     Event(Event),
@@ -34,6 +38,8 @@ pub enum Return {
     Keep,
     /// The lease has ended, so its other connections go too.
     CloseAll,
+    /// The link is dead, and so are the others to that box. The run may go on.
+    Lost,
 }
 
 /// Connects to the keeper for this checkout, state folder and build, starting it if there is none.
@@ -108,26 +114,4 @@ fn name(program: &Program, root: &Path, state: &Path) -> io::Result<String> {
     let sandbox = ["/proc/self/ns/mnt", "/proc/self/ns/net"].map(|link| std::fs::read_link(link).ok());
     let identity = (root, state, checkout.dev(), checkout.ino(), build.ino(), build.modified()?, sandbox);
     Ok(Digest::of(format!("{identity:?}").as_bytes()).short())
-}
-
-pub fn send_files(stream: &UnixStream, files: [&File; 2]) -> io::Result<()> {
-    let (descriptors, mut space) = (files.map(AsFd::as_fd), [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))]);
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    rustix::net::sendmsg(stream, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
-    Ok(())
-}
-
-pub fn receive_files(stream: &UnixStream) -> io::Result<[File; 2]> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    rustix::io::retry_on_intr(|| {
-        rustix::net::recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())
-    })?;
-    let Some(RecvAncillaryMessage::ScmRights(descriptors)) = control.drain().next() else {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    };
-    let files: Vec<_> = descriptors.map(File::from).collect();
-    files.iter().try_for_each(|file| rustix::io::fcntl_setfd(file, rustix::io::FdFlags::CLOEXEC))?;
-    files.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
 }

@@ -3,7 +3,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use crabbox_providers::Pipe;
-use crabbox_wire::{Failure, FailureKind, Reply, Request, frame};
+use crabbox_wire::{Cause, Failure, FailureKind, Reply, Request, frame};
 
 use crate::connect::Connection;
 use crate::keeper::Caller;
@@ -21,6 +21,15 @@ pub enum Stop {
 impl From<Failure> for Stop {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
+    }
+}
+
+impl Stop {
+    pub fn into_failure(self, target: &Target) -> Failure {
+        match self {
+            Self::Lost => Failure::of_link(format!("lost the link to {}", target.host())),
+            Self::Failed(failure) => failure,
+        }
     }
 }
 
@@ -66,10 +75,24 @@ impl<'a, 'c> Exchange<'a, 'c> {
         })
     }
 
+    /// Sends a request, and returns the first reply that is more than news of the working folder.
+    pub fn ask(&mut self, request: &Request) -> Result<Reply, Stop> {
+        self.send(request).and_then(|()| self.flush())?;
+        loop {
+            match self.receive()? {
+                Reply::Opened(_) => {}
+                reply => return Ok(reply),
+            }
+        }
+    }
+
     pub fn receive(&mut self) -> Result<Reply, Stop> {
         loop {
             while !self.caller.wait(Some(self.connection.from_box.as_fd()), Some(self.time_left()?))? {}
-            match frame::read(&mut self.connection.from_box).map_err(|_| Stop::Lost)? {
+            match frame::read(&mut self.connection.from_box)
+                .inspect_err(|_| self.connection.is_lost = true)
+                .map_err(|_| Stop::Lost)?
+            {
                 Reply::Failed(failure) => return Err(failure.into()),
                 Reply::Notice(notice) => self.caller.tell(Event::Warning(notice)),
                 Reply::Opened(workdir) => return Ok(Reply::Opened(self.connection.workdir.insert(workdir).clone())),
@@ -81,7 +104,10 @@ impl<'a, 'c> Exchange<'a, 'c> {
     fn time_left(&self) -> Result<Duration, Failure> {
         let left = self.deadline.checked_duration_since(Instant::now());
         left.ok_or_else(|| {
-            FailureKind::Sync.because("the sync timed out").hint("run again to resume, or raise sync.timeout")
+            FailureKind::Sync
+                .because("the sync timed out")
+                .hint("run again to resume, or raise sync.timeout")
+                .caused_by(Cause::Timeout)
         })
     }
 }

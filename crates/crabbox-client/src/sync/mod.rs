@@ -5,24 +5,31 @@ mod round;
 mod survey;
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crabbox_source::{Amount, Listing, Metric, Reason, Status, Summary};
-use crabbox_tree::{Error, RelPath};
-use crabbox_wire::{Begin, Commit, Failure, FailureKind, Reply, Request, Result, Run, Then, Verify};
+use crabbox_tree::{Error, RelPath, TreeId};
+use crabbox_wire::{
+    Begin, Cause, Commit, Failure, FailureKind, Reply, Request, Result, Run, Then, Verify, Viewer, Workspace,
+};
 use itertools::Itertools;
 
 use self::exchange::{Exchange, Stop};
 use self::round::{Base, Round};
 pub use self::survey::survey;
 use crate::connect::Connection;
-use crate::keeper::{Caller, Keeper};
+use crate::keeper::{Caller, Keeper, Known};
 use crate::{Event, Phases, SyncJob, Synced, Target};
 
 /// A tree that still differs after this many rounds is changing faster than it can be sent.
 const ROUNDS: usize = 10;
-const CONNECTIONS: usize = 3;
+const CONNECTIONS: usize = 5;
+const ATTACHING: Duration = Duration::from_secs(60);
+/// No command is known to be waiting yet, so a box that has gone down is not waited for long.
+const RECONNECTING: Duration = Duration::from_secs(20);
+const RETRY: Duration = Duration::from_millis(500);
 
 struct Sync<'a, 'c> {
     keeper: &'a Arc<Keeper>,
@@ -31,8 +38,7 @@ struct Sync<'a, 'c> {
     caller: &'a mut Caller<'c>,
     phases: Phases,
     summary: Option<Summary>,
-    /// Said before any content is sent, if the box turns out to need that much.
-    warning: Option<String>,
+    has_warned: bool,
     has_announced: bool,
     waited_for: Option<Vec<Run>>,
     /// A commit that starts the command has been sent, and its answer has not come.
@@ -44,7 +50,7 @@ pub fn sync(keeper: &Arc<Keeper>, target: &Target, job: SyncJob, caller: &mut Ca
     if connection.is_none() && job.is_leased {
         connection = Some(Connection::start(&keeper.program, target, 0)?);
     }
-    let (phases, summary, warning, waited_for) = (Phases::default(), None, None, None);
+    let (phases, summary, has_warned, waited_for) = (Phases::default(), None, false, None);
     let mut sync = Sync {
         keeper,
         target,
@@ -52,7 +58,7 @@ pub fn sync(keeper: &Arc<Keeper>, target: &Target, job: SyncJob, caller: &mut Ca
         caller,
         phases,
         summary,
-        warning,
+        has_warned,
         waited_for,
         has_announced: false,
         may_have_started: false,
@@ -64,6 +70,18 @@ pub fn sync(keeper: &Arc<Keeper>, target: &Target, job: SyncJob, caller: &mut Ca
             Err(failure)
         }
     }
+}
+
+/// Has the agent lend the connection to a run's supervisor.
+pub fn attach(
+    connection: &mut Connection,
+    target: &Target,
+    viewer: Viewer,
+    workspace: Option<Workspace>,
+    caller: &mut Caller,
+) -> Result<()> {
+    let attached = Exchange::new(connection, target, caller, ATTACHING).ask(&Request::Attach(viewer, workspace));
+    attached.map(drop).map_err(|stop| stop.into_failure(target))
 }
 
 impl Sync<'_, '_> {
@@ -109,114 +127,144 @@ impl Sync<'_, '_> {
         Ok(())
     }
 
+    /// A lost link is made again. Repeating is safe, because the box keeps
+    /// what it has staged, and lets a run in only once.
     fn converge(&mut self, mut connection: Option<Connection>) -> Result<(Connection, Synced)> {
-        let (program, host) = (&self.keeper.program, self.target.host());
-        for attempt in 1.. {
+        let (program, mut losses, mut lost_at) = (&self.keeper.program, 0, None::<Instant>);
+        loop {
             let started = Instant::now();
             let connection = connection.take().map_or_else(|| Connection::start(program, self.target, 0), Ok);
-            let connection = connection.and_then(|connection| connection.greet(program, self.target, self.caller));
-            let mut connection = connection.map_err(|failure| self.in_doubt(failure))?;
+            let mut connection =
+                match connection.and_then(|connection| connection.ready(program, self.target, self.caller)) {
+                    Err(failure)
+                        if failure.cause == Cause::Link
+                            && lost_at.is_some_and(|at| at.elapsed() < self.job.grace.min(RECONNECTING)) =>
+                    {
+                        self.caller.wait(None, Some(RETRY))?;
+                        continue;
+                    }
+                    connection => connection.map_err(|failure| self.in_doubt(failure))?,
+                };
             self.phases.connect += started.elapsed();
             match self.rounds(&mut connection) {
                 Ok(synced) => return Ok((connection, synced)),
                 Err(Stop::Failed(failure)) => return Err(failure),
-                Err(Stop::Lost) if attempt == CONNECTIONS => {
-                    let message = format!("lost the link to {host} during the sync: {}", connection.last_words());
-                    return Err(self.in_doubt(
-                        FailureKind::Sync.because(message.trim_end_matches(": ")).hint("run again to resume"),
-                    ));
-                }
-                // The other idle connections went the same way. Repeating is safe: the box lets a run in only once.
-                Err(Stop::Lost) => self.keeper.pool.close(self.target),
+                Err(Stop::Lost) => losses += 1,
             }
+            if losses == CONNECTIONS {
+                let message =
+                    format!("lost the link to {} during the sync: {}", self.target.host(), connection.last_words());
+                let failure = Failure::of_link(message.trim_end_matches(": ")).of_kind(FailureKind::Sync);
+                return Err(self.in_doubt(failure.hint("run again to resume")));
+            }
+            if connection.is_lost && lost_at.replace(Instant::now()).is_none() {
+                self.caller.tell(Event::Warning(format!("lost the link to {}; reconnecting", self.target.host())));
+            }
+            // The other idle connections went the same way.
+            self.keeper.pool.close(self.target);
         }
-        unreachable!("the last attempt returns")
     }
 
     fn in_doubt(&self, failure: Failure) -> Failure {
-        if !self.may_have_started {
-            return failure;
-        }
-        let message = format!("{failure}; the command may have started, and its outcome is unknown");
-        FailureKind::Remote.because(message).hint("check what it did before you run it again")
+        if self.may_have_started { crate::session::unknown(failure) } else { failure }
     }
 
     fn rounds(&mut self, connection: &mut Connection) -> Result<Synced, Stop> {
-        let mut base = if self.job.wipe {
-            Base::EMPTY
-        } else {
-            Base::Tree(self.keeper.likely_tree(self.target, &self.job.source)?)
-        };
-        let (mut needed, mut sent, mut rounds) = (Vec::new(), BTreeSet::<RelPath>::new(), 0);
+        let (mut base, mut needed, mut sent, mut rounds) = (None, Vec::new(), BTreeSet::new(), 0);
         let mut changed = Amount::default();
         loop {
-            let started = Instant::now();
-            let mut mirror = self.keeper.mirror(&self.job.source)?;
-            let SyncJob { run, verify, delete, wipe, .. } = self.job;
-            let begin = Begin { workspace: mirror.workspace(&self.job.source)?, run, verify, delete, wipe };
-            let may_guess = self.waited_for.is_none();
-            let round = if self.job.sync { Round::plan(&mirror, &base, &needed, may_guess) } else { Round::default() };
-            changed =
-                Amount { files: changed.files.max(round.changed.files), bytes: changed.bytes.max(round.changed.bytes) };
-            if !round.content.is_empty() && !self.job.limits.reached_by(changed).is_empty() && self.warning.is_none() {
-                let (listing, limits) = (mirror.checkout.listing(), &self.job.limits);
-                let guardrail = limits.judge(listing.summary());
-                if guardrail.status() == Status::Warning {
-                    let warning =
-                        format!("large sync: {}", too_large(listing, &guardrail.reasons, guardrail.on_dirty_delta));
-                    self.caller.tell(Event::Warning(self.warning.insert(warning).clone()));
-                }
-            }
-            drop(mirror);
+            let mut known = self.keeper.known(self.target, &self.job.source)?;
+            let guess = Base::Tree(if self.job.wipe { TreeId::EMPTY } else { known.tree });
+            let (begin, round) = self.plan(base.as_ref().unwrap_or(&guess), &needed, &known, &mut changed)?;
+            let (tree, workspace) = (round.tree, begin.workspace.clone());
             sent.extend(round.content.iter().map(|(path, _)| path.clone()));
-            let tree = round.tree;
-            let reply = self.exchange(connection, begin, round, &mut needed)?;
-            self.phases.transfer += started.elapsed();
-
-            match reply {
+            if matches!(self.job.then, Then::Stage) {
+                known.staged.extend(round.content.iter().map(|(_, blob)| blob.digest));
+                self.keeper.learn(self.target, known.clone());
+            }
+            let done = |sync: &Self, connection: &Connection, applied| Synced {
+                workdir: connection.workdir.clone().unwrap_or_default(),
+                tree,
+                applied,
+                phases: sync.phases,
+            };
+            base = match self.exchange(connection, begin, round, &mut needed)? {
                 Reply::Ready(applied) => {
-                    tree.inspect(|tree| self.keeper.note_tree(self.target, *tree));
-                    return Ok(Synced {
-                        workdir: connection.workdir.clone().unwrap_or_default(),
-                        applied,
-                        phases: self.phases,
-                    });
+                    if let Some(tree) = tree.filter(|_| !matches!(self.job.then, Then::Stage)) {
+                        self.keeper.learn(self.target, Known { tree, staged: Default::default() });
+                    }
+                    return Ok(done(self, connection, applied));
                 }
-                Reply::Busy(runs) => {
-                    self.wait(connection, runs)?;
-                    base = if wipe {
-                        Base::EMPTY
-                    } else {
-                        Base::Tree(self.keeper.likely_tree(self.target, &self.job.source)?)
-                    };
+                Reply::Started => {
+                    if matches!(&self.job.then, Then::Run(_, command) if command.grace.is_some()) {
+                        let viewer = Viewer { run: self.job.run, seen: 0, is_owner: true };
+                        attach(connection, self.target, viewer, Some(workspace), self.caller)
+                            .map_err(crate::session::unknown)?;
+                    }
+                    return Ok(done(self, connection, Default::default()));
                 }
                 Reply::Stale => return Err(Stop::Lost),
-                Reply::Differs(buckets) => {
-                    self.keeper.note_tree(self.target, buckets.id());
-                    base = Base::Buckets(buckets);
+                Reply::Busy(runs) => {
+                    self.wait(connection, runs)?;
+                    None
                 }
-                _ => base = Base::Tree(tree.unwrap_or_default()),
-            }
-            if self.waited_for.is_none() || !needed.is_empty() || matches!(base, Base::Buckets(_)) {
+                Reply::Differs(buckets) => {
+                    self.keeper.learn(self.target, Known { tree: buckets.id(), ..known });
+                    Some(Base::Buckets(buckets))
+                }
+                _ => tree.map(Base::Tree),
+            };
+            if base.is_some() {
                 (self.job.wipe, self.job.verify, rounds) = (false, Verify::Events, rounds + 1);
             }
-            let refused: Vec<_> = needed.iter().filter(|path| sent.contains(*path)).collect();
-            if rounds == ROUNDS {
-                return Err(Stop::Failed(match refused.first() {
-                    Some(path) => Error::Unstable((*path).clone()).into(),
-                    None => FailureKind::Sync
-                        .because("the workspace keeps changing")
-                        .hint("stop what writes to it on the box"),
-                }));
-            }
-            if self.job.sync {
-                let mut mirror = self.keeper.mirror(&self.job.source)?;
-                refused.into_iter().for_each(|path| mirror.index.distrust(path));
-                drop(mirror);
-                self.list(Verify::Events)?;
-                self.digest()?;
-            }
+            self.look_again(needed.iter().filter(|path| sent.contains(*path)).collect(), rounds == ROUNDS)?;
         }
+    }
+
+    fn plan(&mut self, base: &Base, needed: &[RelPath], known: &Known, changed: &mut Amount) -> Result<(Begin, Round)> {
+        let mut mirror = self.keeper.mirror(&self.job.source)?;
+        let SyncJob { run, verify, delete, wipe, limits, .. } = self.job;
+        let begin = Begin { workspace: mirror.workspace(&self.job.source)?, run, verify, delete, wipe };
+        if !self.job.sync {
+            return Ok((begin, Round::default()));
+        }
+        let round = Round::plan(&mirror, base, needed, &known.staged, self.waited_for.is_none());
+        *changed =
+            Amount { files: changed.files.max(round.changed.files), bytes: changed.bytes.max(round.changed.bytes) };
+        // A large tree is worth a warning only when the box turns out to need that much of it.
+        let listing = mirror.checkout.listing();
+        let guardrail = limits.judge(listing.summary());
+        if guardrail.status() == Status::Warning
+            && !round.content.is_empty()
+            && !limits.reached_by(*changed).is_empty()
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            self.caller.tell(Event::Warning(format!(
+                "large sync: {}",
+                too_large(listing, &guardrail.reasons, guardrail.on_dirty_delta)
+            )));
+        }
+        Ok((begin, round))
+    }
+
+    /// Brings the index up to date between rounds. `refused` was sent, and did not match its digest on arrival.
+    fn look_again(&mut self, refused: Vec<&RelPath>, is_last: bool) -> Result<()> {
+        if is_last {
+            return Err(match refused.first() {
+                Some(path) => Error::Unstable((*path).clone()).into(),
+                None => FailureKind::Sync
+                    .because("the workspace keeps changing")
+                    .hint("stop what writes to it on the box")
+                    .caused_by(Cause::Unstable),
+            });
+        }
+        if self.job.sync {
+            let mut mirror = self.keeper.mirror(&self.job.source)?;
+            refused.into_iter().for_each(|path| mirror.index.distrust(path));
+            drop(mirror);
+            self.list(Verify::Events).and_then(|()| self.digest())?;
+        }
+        Ok(())
     }
 
     /// Sends one round, and returns its verdict.
@@ -227,9 +275,9 @@ impl Sync<'_, '_> {
         round: Round,
         needed: &mut Vec<RelPath>,
     ) -> Result<Reply, Stop> {
-        let patience = self.job.timeout.saturating_sub(self.phases.transfer);
+        let (started, patience) = (Instant::now(), self.job.timeout.saturating_sub(self.phases.transfer));
         let (summary, has_announced) = (self.summary, &mut self.has_announced);
-        let mut announce = |caller: &mut Caller, workdir: &std::ffi::OsString| {
+        let mut announce = |caller: &mut Caller, workdir: &OsString| {
             if !std::mem::replace(has_announced, true) {
                 caller.tell(Event::Opened(workdir.clone(), summary));
             }
@@ -237,24 +285,27 @@ impl Sync<'_, '_> {
         connection.workdir.iter().for_each(|workdir| announce(self.caller, workdir));
         self.caller.tell(Event::Step(round.to_string()));
         let mut exchange = Exchange::new(connection, self.target, self.caller, patience);
-        let commit = Commit { tree: round.tree, then: self.job.then.clone() };
-        exchange.send(&Request::Begin(begin))?;
-        round.send(&mut exchange, self.job.source.root.as_ref())?;
-        exchange.send(&Request::Commit(commit))?;
-        exchange.flush()?;
-        let was_in_doubt = self.may_have_started;
-        self.may_have_started |= matches!(self.job.then, Then::Run(..));
+        let (commit, was_in_doubt) = (Commit { tree: round.tree, then: self.job.then.clone() }, self.may_have_started);
         needed.clear();
-        loop {
-            match exchange.receive()? {
-                Reply::Opened(workdir) => announce(exchange.caller, &workdir),
-                Reply::Need(paths) => needed.extend(paths),
-                verdict => {
-                    self.may_have_started = was_in_doubt;
-                    return Ok(verdict);
+        let talk = || {
+            exchange.send(&Request::Begin(begin))?;
+            round.send(&mut exchange, self.job.source.root.as_ref())?;
+            self.may_have_started |= matches!(self.job.then, Then::Run(..));
+            exchange.send(&Request::Commit(commit)).and_then(|()| exchange.flush())?;
+            loop {
+                match exchange.receive()? {
+                    Reply::Opened(workdir) => announce(exchange.caller, &workdir),
+                    Reply::Need(paths) => needed.extend(paths),
+                    verdict => {
+                        self.may_have_started = was_in_doubt;
+                        return Ok(verdict);
+                    }
                 }
             }
-        }
+        };
+        let verdict = talk();
+        self.phases.transfer += started.elapsed();
+        verdict
     }
 
     fn wait(&mut self, connection: &mut Connection, runs: Vec<Run>) -> Result<(), Stop> {
@@ -264,16 +315,17 @@ impl Sync<'_, '_> {
             let holders = runs.iter().join(", ");
             let holders = if runs.is_empty() { "another sync" } else { &holders };
             let failure = FailureKind::Remote.because(format!("the workspace is still in use by {holders}"));
-            return Err(failure.hint("end that run, or raise --wait-timeout").into());
+            return Err(failure
+                .hint("end that run with `crabbox cancel`, or raise --wait-timeout")
+                .caused_by(Cause::Timeout)
+                .into());
         }
         if self.waited_for.as_ref() != Some(&runs) {
             self.caller.tell(Event::Waiting(runs.clone()));
         }
         self.waited_for = Some(runs);
         let mut exchange = Exchange::new(connection, self.target, self.caller, self.job.timeout);
-        exchange.send(&Request::AwaitFree(left.min(Duration::from_secs(1))))?;
-        exchange.flush()?;
-        exchange.receive()?;
+        exchange.ask(&Request::AwaitFree(left.min(Duration::from_secs(1))))?;
         self.phases.wait += started.elapsed();
         Ok(())
     }

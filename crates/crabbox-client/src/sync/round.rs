@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use crabbox_source::{Amount, human_bytes};
-use crabbox_tree::{Blob, BucketSet, Buckets, Change, RelPath, Root, TreeId};
+use crabbox_tree::{Blob, BucketSet, Buckets, Change, Digest, RelPath, Root, TreeId};
 use crabbox_wire::{BATCH, Failure, Request};
 
 use super::exchange::{Exchange, Stop};
@@ -22,10 +22,6 @@ pub enum Base {
     Buckets(Buckets),
 }
 
-impl Base {
-    pub const EMPTY: Self = Self::Tree(TreeId::EMPTY);
-}
-
 /// The default leaves the workspace alone.
 #[derive(Default)]
 pub struct Round {
@@ -39,13 +35,13 @@ pub struct Round {
 
 impl Round {
     /// `needed` comes from the box, so only paths that are in the index are ever read.
-    pub fn plan(mirror: &Mirror, base: &Base, needed: &[RelPath], may_guess: bool) -> Self {
+    pub fn plan(mirror: &Mirror, base: &Base, needed: &[RelPath], staged: &HashSet<Digest>, may_guess: bool) -> Self {
         let index = &mirror.index;
         let id = match base {
             Base::Tree(id) => *id,
             Base::Buckets(buckets) => buckets.id(),
         };
-        let (mut emptied, mut held) = (None, HashSet::new());
+        let (mut emptied, mut held) = (None, staged.clone());
         let changes: Vec<Change> = match (mirror.history.since(id, index), base) {
             (Some(before), _) => {
                 held.extend(before.iter().filter_map(|(_, blob)| Some(blob.as_ref()?.digest)));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crabbox_tree::{Blob, Buckets, RelPath};
-use crabbox_wire::{FailureKind, Reply, Request, Result, Verify};
+use crabbox_wire::{Reply, Request, Result, Verify};
 use itertools::{EitherOrBoth, Itertools};
 
 use super::exchange::{Exchange, Stop};
@@ -32,10 +32,7 @@ pub fn survey(
     let buckets = Buckets::of(ours.iter().map(|(path, blob)| (path, *blob)));
     let mut exchange = Exchange::new(connection, target, caller, PATIENCE);
     let (theirs, held) =
-        ask(&mut exchange, &Request::Survey(workspace, buckets.clone())).map_err(|stop| match stop {
-            Stop::Lost => FailureKind::Unreachable.because(format!("lost the link to {}", target.host())),
-            Stop::Failed(failure) => failure,
-        })?;
+        ask(&mut exchange, &Request::Survey(workspace, buckets.clone())).map_err(|stop| stop.into_failure(target))?;
     let differing = buckets.differing(&theirs);
     let pairs = ours.into_iter().filter(|(path, _)| differing.contains(path)).merge_join_by(held, |a, b| a.0.cmp(&b.0));
     let differences = pairs.filter_map(|pair| match pair {

@@ -1,5 +1,6 @@
 //! A checkout's file set, kept current by looking only where something may have changed.
 
+mod admits;
 mod suspects;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -94,6 +95,11 @@ impl Checkout {
     /// Polls as readable when a refresh has something to do.
     pub fn readiness(&self) -> Option<Arc<OwnedFd>> {
         self.watcher.readiness()
+    }
+
+    /// Whether events tell of every change.
+    pub fn is_watched(&self) -> bool {
+        self.watcher.is_whole()
     }
 
     /// The kernel setting that kept folders from being watched, once.

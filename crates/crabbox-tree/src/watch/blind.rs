@@ -27,6 +27,10 @@ impl Watcher {
         Coverage::Lost
     }
 
+    pub fn is_whole(&self) -> bool {
+        false
+    }
+
     pub fn readiness(&self) -> Option<Arc<OwnedFd>> {
         None
     }

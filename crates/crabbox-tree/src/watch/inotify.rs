@@ -113,6 +113,11 @@ impl Watcher {
         }
     }
 
+    /// Whether every folder that was asked for is watched.
+    pub fn is_whole(&self) -> bool {
+        self.queue.is_some() && !self.blind.load(Ordering::Relaxed)
+    }
+
     /// A descriptor that polls as readable while events wait.
     pub fn readiness(&self) -> Option<Arc<OwnedFd>> {
         self.queue.clone()

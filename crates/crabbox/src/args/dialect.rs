@@ -31,6 +31,13 @@ pub fn translate(cli: &Command, arguments: &[OsString]) -> Result<Vec<OsString>>
         let is_named =
             |arg: &&Arg| arg.get_long() == Some(name) || arg.get_all_aliases().is_some_and(|all| all.contains(&name));
         match (command.get_arguments().find(is_named), value) {
+            _ if command.get_name() == "watch"
+                && crate::watch::REJECTED.split(' ').any(|rejected| rejected == name) =>
+            {
+                return Err(FailureKind::Usage
+                    .because(format!("watch does not take --{name}"))
+                    .hint("use `crabbox run` for that"));
+            }
             (Some(arg), Some(value)) if !arg.get_action().takes_values() => {
                 let bad = || FailureKind::Usage.because(format!("--{name} must be true or false, not {value:?}"));
                 words.extend(bool::read(&[value]).ok_or_else(bad)?.then(|| format!("--{name}").into()));

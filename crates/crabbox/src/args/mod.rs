@@ -7,7 +7,7 @@ mod run;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use crabbox_config::parse_duration;
 use crabbox_wire::{FailureKind, Result};
 
@@ -40,6 +40,17 @@ struct Cli {
 pub enum Command {
     /// Sync this checkout to a box and run a command there
     Run(Box<RunArgs>),
+    /// Run a command, and again whenever a synced file changes
+    #[command(
+        after_help = "Examples:\n  crabbox watch -- cargo test\n  crabbox watch --id swift-crab --restart -- pnpm dev"
+    )]
+    Watch(Box<crate::watch::WatchArgs>),
+    /// Replay and follow a run, and exit with its code; Ctrl-C leaves it running
+    #[command(after_help = "Example:\n  crabbox attach \"$(crabbox run --detach -- make test)\"")]
+    Attach(crate::commands::RunName),
+    /// End a run
+    #[command(after_help = "Example:\n  crabbox cancel run_0123456789ab")]
+    Cancel(crate::commands::RunName),
     /// Show what a sync would send, without a box
     SyncPlan(PlanArgs),
     /// Lease a box and keep it ready
@@ -200,7 +211,12 @@ pub struct TrustArgs {
 
 /// Help, the version and usage errors end the process here.
 pub fn parse(arguments: &[OsString]) -> Result<Command> {
+    let is_rejected = |arg: &Arg| crate::watch::REJECTED.split(' ').any(|name| arg.get_long() == Some(name));
+    let hide = |watch: clap::Command| watch.mut_args(|arg| if is_rejected(&arg) { arg.hide(true) } else { arg });
     let mut cli = Cli::command();
+    if arguments.iter().take(2).any(|word| word == "watch") {
+        cli = cli.mut_subcommand("watch", hide);
+    }
     let words = dialect::translate(&cli, arguments)?;
     let parsed = cli.try_get_matches_from_mut(words).and_then(|matches| Cli::from_arg_matches(&matches));
     Ok(parsed.unwrap_or_else(|error| error.exit()).command)

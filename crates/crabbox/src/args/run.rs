@@ -27,6 +27,18 @@ pub struct RunArgs {
     /// Also forward these variables: names or `PREFIX*`, separated by commas
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub allow_env: Vec<String>,
+    /// Leave the command running, and print the run's id for `attach` and `cancel`
+    #[arg(long, conflicts_with_all = ["sync_only", "live", "pull", "forward", "stop_after", "keep_on_failure"])]
+    pub detach: bool,
+    /// Keep syncing while the command runs
+    #[arg(long, conflicts_with_all = ["sync_only", "no_sync", "pull"])]
+    pub live: bool,
+    /// Bring back the synced files that the command changes, makes or deletes
+    #[arg(long, conflicts_with_all = ["sync_only", "no_sync"])]
+    pub pull: bool,
+    /// Lead a loopback port here to one on the box, while the command runs
+    #[arg(long, value_name = "LOCAL:REMOTE", value_parser = ports, conflicts_with = "sync_only")]
+    pub forward: Vec<(u16, u16)>,
     /// Give up if another run keeps the workspace this long [default: wait]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub wait_timeout: Option<Duration>,
@@ -80,4 +92,11 @@ pub enum StopAfter {
     Always,
     Failure,
     Never,
+}
+
+/// One port alone stands for the same at both ends.
+fn ports(text: &str) -> Result<(u16, u16), &'static str> {
+    let (local, remote) = text.split_once(':').unwrap_or((text, text));
+    let port = |text: &str| text.parse().ok().filter(|&port| port > 0).ok_or("expected two ports, such as 8080:3000");
+    Ok((port(local)?, port(remote)?))
 }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use crabbox_config::keys;
 use crabbox_providers::Lease;
 use crabbox_tree::{RelPath, Shown};
-use crabbox_wire::{Command, FailureKind, Program, Result, RunId, Variables};
+use crabbox_wire::{Command, FailureKind, Program, Result, RunId, Stdin, Variables};
 
 use crate::app::App;
 use crate::args::RunArgs;
@@ -52,7 +52,12 @@ pub fn build(app: &App, args: &RunArgs) -> Result<Option<Command>> {
     let folder = below_root.filter(|folder| folder.names().all(|name| name != b".git"));
     let folder = folder
         .ok_or_else(|| usage("this folder has no counterpart on the box").hint("change to one in the checkout"))?;
-    Ok(Some(Command { program, variables, folder, has_stdin: crabbox_client::has_stdin() }))
+    let stdin = crabbox_client::stdin_kind(true);
+    if matches!(stdin, Stdin::Terminal { .. }) {
+        variables.splice(..0, matching(app, ["TERM", "COLORTERM", "NO_COLOR"].into_iter()));
+    }
+    let grace = (!args.detach).then(|| app.config.get(&keys::RUN_LINK_GRACE));
+    Ok(Some(Command { program, variables, folder, stdin, files: Vec::new(), grace }))
 }
 
 /// These come last, so that no forwarded variable can override them.

@@ -1,20 +1,20 @@
-//! `crabbox run`: lease, sync, run, release.
+//! `crabbox run`: lease, take a turn, release.
 
 mod command;
+mod live;
+mod pull;
 mod status;
 mod timing;
+mod turn;
 
-use std::time::Instant;
+use crabbox_client::{Forwards, Interrupts};
+use crabbox_wire::{FailureKind, Result, RunId};
 
-use crabbox_agent::supervisor::Launch;
-use crabbox_client::{Done, Interrupts, Job, Request, SyncJob};
-use crabbox_config::keys;
-use crabbox_providers::Pipe;
-use crabbox_source::Limits;
-use crabbox_wire::{Command, FailureKind, Result, Run, RunId, Then, Verify};
-
+pub use self::live::sync_aside;
 use self::status::Status;
+pub use self::status::notice;
 pub use self::timing::Timing;
+pub use self::turn::{Turn, Watching};
 use crate::app::App;
 use crate::args::{RunArgs, StopAfter};
 use crate::lease::Held;
@@ -27,16 +27,36 @@ pub fn run(load: impl FnOnce() -> Result<App>, args: &RunArgs) -> u8 {
     timing.finish(ended, args.timing_json)
 }
 
+/// Refuses what no turn could run, before there is a lease.
+pub fn check(app: &App, args: &RunArgs) -> Result<()> {
+    command::build(app, args).and_then(|_| app.source()).map(drop)
+}
+
+/// One turn of `watch`, reported as a run is. A failure is printed too.
+pub fn rerun(turn: &Turn) -> Result<u8> {
+    let mut timing = Timing::start();
+    let mut take = || {
+        let (command, mut status) =
+            (command::build(&turn.held.app, turn.args)?, Status::new(&turn.held.app, turn.args)?);
+        timing.leased(turn.held, Some(turn.id));
+        turn.take(command, &mut status, &mut timing).inspect(|code| status.finish(turn.held, &timing, *code))
+    };
+    let ended = take();
+    timing.interrupted_by = turn.interrupts.first();
+    timing.finish(ended.clone(), turn.args.timing_json);
+    ended
+}
+
 fn lease_and_run(app: App, args: &RunArgs, timing: &mut Timing) -> Result<u8> {
-    let app = crate::fresh_pr::apply(app, &args.fresh_pr)?;
-    let command = command::build(&app, args)?;
-    let (source, mut status) = (app.source()?, Status::new(&app, args)?);
+    let app = App { is_lasting: args.live, ..crate::fresh_pr::apply(app, &args.fresh_pr)? };
+    let (command, mut status) = (command::build(&app, args)?, Status::new(&app, args)?);
+    let forwards = Forwards::listen(&args.forward)?;
     let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
     let mut held = Held::for_flags(app, args.id.as_deref(), &args.lease)?;
     let (was_leased, id) = (held.is_recorded, RunId::mint());
     let policy = match args.stop_after {
         Some(policy) => policy,
-        None if was_leased || args.keep => StopAfter::Never,
+        None if was_leased || args.keep || args.detach => StopAfter::Never,
         None if args.keep_on_failure => StopAfter::Success,
         None => StopAfter::Always,
     };
@@ -45,35 +65,19 @@ fn lease_and_run(app: App, args: &RunArgs, timing: &mut Timing) -> Result<u8> {
     }
     timing.leased(&held, Some(id));
 
-    let config = &held.app.config;
-    let verify = match args.checksum.unwrap_or(config.get(&keys::SYNC_CHECKSUM)) {
-        true => Verify::Content,
-        false if args.full_resync || !config.get(&keys::SYNC_FINGERPRINT) => Verify::Stat,
-        false => Verify::Events,
-    };
-    let limits = held.app.limits();
-    let job = SyncJob {
-        source,
-        run: id,
-        then: Then::Nothing,
-        sync: !args.no_sync,
-        verify,
-        delete: config.get(&keys::SYNC_DELETE),
-        wipe: args.full_resync,
-        limits: Limits { allow_large: limits.allow_large || args.force_sync_large, ..limits },
-        timeout: config.get(&keys::SYNC_TIMEOUT),
-        wait_timeout: args.wait_timeout,
-        is_leased: was_leased,
-    };
-    let in_use = held.app.store().mark_in_use(&held.lease);
-    let ended = sync_and_run(&held, job, command, &interrupts, &mut status, timing);
-    drop(in_use);
-    status.clear_progress();
+    let turn = Turn { id, held: &held, args, interrupts: &interrupts, forwards: &forwards, watching: None };
+    let ended = turn.take(command, &mut status, timing);
     timing.interrupted_by = interrupts.first();
 
     let has_failed = !matches!(ended, Ok(0));
     let stops =
         policy == StopAfter::Always || policy == if has_failed { StopAfter::Failure } else { StopAfter::Success };
+    if !was_leased && ended.is_err() && timing.steps.is_empty() {
+        // The box was never ready, so there is nothing on it to keep.
+        held.is_recorded = false;
+        timing.released(held.release(false).and_then(|()| held.app.store().remove(&held.lease)).err());
+        return ended;
+    }
     if stops {
         let released =
             held.release(false).inspect_err(|failure| output::warn(format!("the lease was kept: {failure}")));
@@ -88,50 +92,4 @@ fn lease_and_run(app: App, args: &RunArgs, timing: &mut Timing) -> Result<u8> {
         status.lease_cleanup(&held, args, timing.is_stopped());
     }
     ended
-}
-
-fn sync_and_run(
-    held: &Held,
-    mut job: SyncJob,
-    command: Option<Command>,
-    interrupts: &Interrupts,
-    status: &mut Status,
-    timing: &mut Timing,
-) -> Result<u8> {
-    let (target, id, syncs) = (held.target()?, job.run, job.sync);
-    let is_local = matches!(target.pipe, Pipe::Local { .. });
-    let planned = command.map(|mut command| {
-        command::add_identity(&mut command, &held.lease, id);
-        let program = command::program_name(&command);
-        (Run { id, lease: held.lease.id.clone(), program, client_pid: std::process::id() }, command)
-    });
-    job.then = match planned.clone() {
-        Some((run, _)) if is_local => Then::Hold(run),
-        Some((run, command)) => Then::Run(run, command),
-        None => Then::Nothing,
-    };
-    let request = Request { target, job: Job::Sync(Box::new(job)) };
-    let mut loan = held.app.access()?.borrow(request, interrupts, &mut |event| status.event(held, id, event))?;
-    let Done::Synced(synced) = &loan.done else { unreachable!("a sync ends as one") };
-    timing.synced(synced, syncs);
-    status.synced(held, synced, timing, planned.as_ref().map(|(_, command)| command));
-
-    let (workdir, started) = (synced.workdir.clone(), Instant::now());
-    let exit = match planned {
-        Some((run, command)) if is_local => {
-            let launch = Launch { run, command, base: command::local_base(&held.app), workdir };
-            loan.run_here(&held.app.program, &launch, interrupts)?
-        }
-        Some((_, command)) => loan.follow(command.has_stdin, interrupts)?,
-        None => {
-            loan.give_back();
-            return output::print([b"synced ", workdir.as_encoded_bytes(), b"\n"].concat()).map(|()| 0);
-        }
-    };
-    timing.command = Some(started.elapsed());
-    loan.give_back();
-    if exit.left_line_open {
-        status.end_line();
-    }
-    Ok(exit.code)
 }

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
-use crabbox_client::{Event, Synced};
+use crabbox_client::{Event, Notice, Synced};
 use crabbox_config::{Layer, format_duration as time, keys};
 use crabbox_source::{Summary, human_bytes};
 use crabbox_wire::{Applied, Command, Drift, Program, Result, RunId};
@@ -68,12 +68,8 @@ impl Status {
             Event::Connecting(line) => say(line),
             Event::Waiting(runs) if runs.is_empty() => say("waiting for another sync of this workspace"),
             Event::Waiting(runs) => {
-                let pids: Vec<_> = runs.iter().map(|run| run.client_pid.to_string()).collect();
-                let runs = describe_runs(&runs);
-                say(format_args!(
-                    "waiting: the workspace holds another tree for {runs}; `kill {}` ends that",
-                    pids.join(" ")
-                ));
+                let (first, runs) = (runs[0].id, describe_runs(&runs));
+                say(format_args!("waiting: the workspace is in use by {runs}; `crabbox cancel {first}` ends that"));
             }
             Event::Step(step) if self.is_debug => say(format_args!("sync {step} at={}", time(self.started.elapsed()))),
             Event::Step(_) | Event::Progress(..) => {}
@@ -119,6 +115,10 @@ impl Status {
             });
             [outcome, variables, running].into_iter().flatten().collect()
         });
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.mode == Mode::Quiet
     }
 
     /// Ends a line that the command left open, if anything is to follow it.
@@ -193,6 +193,15 @@ impl Status {
         if let Some(lines) = (self.mode == Mode::Lines).then(lines).filter(|lines| !lines.is_empty()) {
             say(lines.join("\n"));
         }
+    }
+}
+
+pub fn notice(held: &Held, notice: Notice) {
+    let host = &held.lease.address.host;
+    match notice {
+        Notice::LinkLost => warn(format_args!("lost the link to {host}; reconnecting")),
+        Notice::Reconnected => say(format_args!("reconnected to {host}")),
+        Notice::Skipped(bytes) => say(format_args!("[crabbox: {} of earlier output was dropped]", human_bytes(bytes))),
     }
 }
 

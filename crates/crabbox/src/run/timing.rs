@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crabbox_client::Synced;
 use crabbox_config::format_duration;
-use crabbox_wire::{Failure, FailureKind, Result, RunId};
+use crabbox_wire::{Cause, Failure, FailureKind, Result, RunId};
 use serde_json::{Map, Value, json};
 
 use crate::lease::Held;
@@ -95,7 +95,7 @@ impl Timing {
             Ok(0) => ("succeeded", None),
             _ if self.interrupted_by.is_some() => ("canceled", Some("canceled")),
             Ok(_) => ("failed", Some("command-exit")),
-            Err(failure) if failure.message.contains("timed out") => ("timed-out", Some("timeout")),
+            Err(failure) if failure.cause == Cause::Timeout => ("timed-out", Some("timeout")),
             Err(_) => ("failed", Some("provider-error")),
         };
         let blocked = ended.err().filter(|_| self.interrupted_by.is_none()).map(|failure| match failure.kind {

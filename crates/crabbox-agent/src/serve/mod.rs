@@ -1,18 +1,19 @@
 //! Answers one client's requests, in order.
 
+mod run;
+
 use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crabbox_tree::sys;
-use crabbox_wire::{self as wire, BATCH, Begin, Commit, Failure, FailureKind, Reply, Request, Run, Then};
+use crabbox_wire::{self as wire, BATCH, Begin, Commit, Failure, FailureKind, Reply, Request, Then};
 
 use crate::link::Link;
 use crate::login::{Capture, Login};
-use crate::supervisor::{Launch, Supervisor};
 use crate::workspace::{Hold, Layout, Outcome, Transaction, Workspace};
-use crate::{Launcher, inventory};
+use crate::{Launcher, detach, inventory};
 
 /// A sweep follows a burst of runs by this long, to find the writes that raise no event.
 const QUIET: Duration = Duration::from_secs(2);
@@ -114,8 +115,21 @@ impl Agent<'_> {
             }
             (Request::Release, ..) => {
                 self.hold = None;
-                Reply::Done
+                return Ok(());
             }
+            (Request::Attach(viewer, workspace), ..) => return self.attach(viewer, workspace),
+            (Request::Cancel(run), ..) if inventory::cancel(self.work_root, run) => Reply::Done,
+            (Request::Cancel(run), ..) => {
+                Reply::Obstacle(Some(FailureKind::NotFound.because(format!("{run} is not running"))))
+            }
+            (Request::CanDetach, ..) => Reply::Obstacle(detach::check(self.work_root).err()),
+            (Request::Changed, ..) => return self.report_changes(),
+            (Request::Unsynced(folders), ..) => Reply::Unsynced(self.opened()?.unsynced_in(folders)?),
+            (Request::Find(search), ..) => {
+                self.opened()?.find(&search).map_or_else(|failure| Reply::Obstacle(Some(failure)), Reply::Found)
+            }
+            (Request::Fetch(paths), ..) => return self.fetch(&paths),
+            (Request::Ping(_), ..) => Reply::Done,
             (Request::Survey(workspace, buckets), ..) => {
                 self.open(workspace)?;
                 let lock = self.wait_for(PATIENCE, |layout| layout.try_lock().transpose()).transpose()?;
@@ -150,6 +164,7 @@ impl Agent<'_> {
     }
 
     fn begin(&mut self, begin: Begin) -> Result<(), End> {
+        self.hold = None;
         if self.round.is_none() && self.login.as_ref().is_some_and(Login::is_stale) {
             self.round = Some(Err(Reply::Stale));
             return Ok(());
@@ -160,7 +175,10 @@ impl Agent<'_> {
             let workspace = self.workspace.as_mut().expect("it was just opened");
             self.round = Some(match lock {
                 Some(lock) => workspace.begin(lock, begin)?.map_err(Reply::Busy),
-                None => Err(Reply::Busy(Vec::new())),
+                None => {
+                    workspace.layout.evict_twin(begin.run);
+                    Err(Reply::Busy(Vec::new()))
+                }
             });
         }
         if let Some(capture) = self.capture.take() {
@@ -175,46 +193,36 @@ impl Agent<'_> {
             let refusal = self.round.take().and_then(Result::err);
             return Ok(self.link.send(&refusal.ok_or(FailureKind::Other.because("a commit came without a sync"))?)?);
         };
-        let outcome = workspace.commit(transaction, commit.tree)?;
+        if matches!(&commit.then, Then::Run(_, command) if command.grace.is_none()) {
+            detach::check(self.work_root)?;
+        }
+        let outcome = workspace.commit(transaction, &commit)?;
         for notice in workspace.take_notices() {
             self.link.send(&Reply::Notice(notice))?;
         }
         self.sweep_due = true;
-        let (reply, command) = match (outcome, commit.then) {
-            (Outcome::Need(paths), _) => {
+        let reply = match outcome {
+            Outcome::Need(paths) => {
                 paths.chunks(BATCH).try_for_each(|batch| self.link.send(&Reply::Need(batch.to_vec())))?;
-                self.link.send(&Reply::Incomplete)?;
-                return Ok(self.link.flush()?);
+                return Ok(self.link.send(&Reply::Incomplete).and_then(|()| self.link.flush())?);
             }
-            (Outcome::Differs(buckets), _) => (Reply::Differs(buckets), None),
-            (Outcome::Busy(runs), _) => (Reply::Busy(runs), None),
-            (Outcome::Applied(applied), Then::Nothing) => (Reply::Ready(applied), None),
-            (Outcome::Applied(applied), Then::Hold(run)) => {
-                self.hold = Some(workspace.layout.admit(&run)?);
-                (Reply::Ready(applied), None)
-            }
-            (Outcome::Applied(applied), Then::Run(run, command)) => {
-                self.hold = Some(workspace.layout.admit(&run)?);
-                (Reply::Ready(applied), Some((run, command)))
+            Outcome::Differs(buckets) => Reply::Differs(buckets),
+            Outcome::Busy(runs) => Reply::Busy(runs),
+            Outcome::Started => Reply::Started,
+            Outcome::Applied(applied) => {
+                self.hold = commit.then.run().map(|run| workspace.layout.admit(run)).transpose()?;
+                Reply::Ready(applied)
             }
         };
         self.round = None;
-        self.link.send(&reply)?;
-        command.map_or(Ok(()), |(run, command)| self.run(run, command))
+        match (commit.then, &reply) {
+            (Then::Run(run, command), Reply::Ready(_)) => self.start(run, command, &reply),
+            _ => Ok(self.link.send(&reply)?),
+        }
     }
 
-    /// Lends the pipe to a supervisor, and follows the command's file events meanwhile.
-    fn run(&mut self, run: Run, command: wire::Command) -> Result<(), End> {
-        let workspace = self.workspace.as_mut().expect("a commit has a workspace");
-        let base = self.login.as_ref().map_or_else(|| std::env::vars_os().collect(), |login| login.variables.clone());
-        let launch = Launch { run, command, base, workdir: workspace.workdir().into() };
-        self.link.flush()?;
-        let (input, output) = self.link.lend()?;
-        let supervisor = Supervisor::spawn(self.launcher, &launch, input.into(), output.into())?;
-        workspace.watch_until(supervisor.as_fd(), None);
-        let finished = supervisor.finish();
-        self.hold = None;
-        Ok(finished?)
+    fn opened(&mut self) -> Result<&mut Workspace, Failure> {
+        self.workspace.as_mut().ok_or_else(unopened)
     }
 
     /// Tries until it works or the time is up.
@@ -227,4 +235,8 @@ impl Agent<'_> {
             }
         }
     }
+}
+
+fn unopened() -> Failure {
+    FailureKind::Other.because("a request came before its workspace was opened")
 }

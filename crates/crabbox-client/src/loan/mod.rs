@@ -1,0 +1,131 @@
+//! A borrowed pipe to an agent.
+
+mod files;
+mod pull;
+mod run;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use crabbox_wire::{Changed, Failure, FailureKind, Reply, Request, Result, Run, RunId, WorkspaceUse, frame};
+
+pub use self::pull::Pulled;
+use crate::connect::Connection;
+use crate::keeper::Keeper;
+use crate::keeper::socket::Return;
+use crate::{Access, Done, Source, Target};
+
+pub(crate) enum Lender {
+    Keeper(UnixStream),
+    /// With the thread that is still saving the index.
+    Here(Arc<Keeper>, Box<Connection>, JoinHandle<()>),
+}
+
+/// If it is dropped instead of given back, the connection closes, which ends any command on it.
+pub struct Loan {
+    pub done: Done,
+    pub(crate) pipe: [File; 2],
+    pub(crate) lender: Option<Lender>,
+    pub(crate) access: Access,
+    pub(crate) target: Target,
+    pub(crate) source: Option<Source>,
+    /// What the agent said of the workspace when the command ended.
+    pub(crate) changed: Changed,
+}
+
+/// What a link is like.
+#[derive(Clone, Copy, Debug)]
+pub struct Ping {
+    pub round_trip: Duration,
+    /// Towards the box.
+    pub bytes_per_second: f64,
+}
+
+impl Loan {
+    pub fn workspaces(&mut self) -> Result<Vec<WorkspaceUse>> {
+        let Reply::Workspaces(workspaces) = self.ask(&Request::Inventory)? else { return Err(confused()) };
+        Ok(workspaces)
+    }
+
+    /// Makes a request that runs may stand in the way of, and returns those runs if they did.
+    pub fn unless_busy(&mut self, request: &Request) -> Result<Option<Vec<Run>>> {
+        Ok(if let Reply::Busy(runs) = self.ask(request)? { Some(runs) } else { None })
+    }
+
+    /// Ends a run, and waits until it has ended.
+    pub fn cancel(&mut self, run: RunId) -> Result<()> {
+        self.ask(&Request::Cancel(run)).map(drop)
+    }
+
+    /// An error says why no command can outlive its connection to this box, and its hint the fix.
+    pub fn can_detach(&mut self) -> Result<()> {
+        self.ask(&Request::CanDetach).map(drop)
+    }
+
+    pub fn ping(&mut self) -> Result<Ping> {
+        let mut time = |bytes: usize| {
+            let (request, started) = (Request::Ping(vec![0; bytes]), Instant::now());
+            self.ask(&request).map(|_| started.elapsed())
+        };
+        let round_trip = time(0)?.min(time(0)?).min(time(0)?);
+        let mut bytes = 256 << 10;
+        loop {
+            let sending = time(bytes)?.saturating_sub(round_trip).max(Duration::from_micros(1));
+            if sending > Duration::from_millis(250) || bytes >= 16 << 20 {
+                return Ok(Ping { round_trip, bytes_per_second: bytes as f64 / sending.as_secs_f64() });
+            }
+            bytes *= 4;
+        }
+    }
+
+    pub fn give_back(mut self) {
+        let order = if self.tell(&Request::Release).is_ok() { Return::Keep } else { Return::Lost };
+        self.end(order);
+    }
+
+    /// Closes this connection and the keeper's others to the same box.
+    pub fn close(mut self) {
+        self.end(Return::CloseAll);
+    }
+
+    fn end(&mut self, order: Return) {
+        match self.lender.take() {
+            // Waiting for the answer means that the next command finds the connection free.
+            Some(Lender::Keeper(mut stream)) => {
+                drop(frame::write(&mut stream, &order).and_then(|()| stream.read(&mut [0])))
+            }
+            Some(Lender::Here(keeper, connection, saving)) => {
+                keeper.take_back(&self.target, *connection, order);
+                let _ = saving.join();
+            }
+            None => {}
+        }
+    }
+
+    fn ask(&mut self, request: &Request) -> Result<Reply> {
+        self.tell(request).and_then(|()| self.hear())
+    }
+
+    fn tell(&mut self, request: &Request) -> Result<()> {
+        frame::write(&mut self.pipe[0], request).map_err(lost)
+    }
+
+    fn hear(&mut self) -> Result<Reply> {
+        match frame::read(&mut self.pipe[1]).map_err(lost)? {
+            Reply::Failed(failure) | Reply::Obstacle(Some(failure)) => Err(failure),
+            reply => Ok(reply),
+        }
+    }
+}
+
+fn lost(_: io::Error) -> Failure {
+    Failure::of_link("lost the link to the box").hint("try again")
+}
+
+fn confused() -> Failure {
+    FailureKind::Remote.because("the agent gave an answer that was not asked for")
+}

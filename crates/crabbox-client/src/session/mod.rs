@@ -1,0 +1,198 @@
+//! Makes this process stand in for a command on the box: its streams, its signals and its exit code, across lost links.
+
+mod forward;
+mod inlet;
+mod local;
+mod watchdog;
+
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crabbox_agent::tunnel::Tunnels;
+use crabbox_wire::frame::{self, Impatient};
+use crabbox_wire::{Cause, Failure, FailureKind, Input, Output, Result, SILENCE, Stdin, Stream, Viewer};
+
+pub use self::forward::Forwards;
+use self::inlet::Inlet;
+use self::local::RawMode;
+pub use self::local::{stdin_kind, write_stream};
+use self::watchdog::Minder;
+use crate::Interrupts;
+
+/// After a second Ctrl-C the box kills at once. If even that brings no answer, the link is not worth waiting for.
+const LAST_CHANCE: Duration = Duration::from_secs(3);
+const CONFIRM_EVERY: u64 = 1 << 20;
+
+/// A run to follow, and where its output goes.
+pub struct Follow<'a> {
+    pub viewer: Viewer,
+    pub stdin: Stdin,
+    /// How long to keep reconnecting.
+    pub grace: Duration,
+    pub forwards: &'a Forwards,
+    pub interrupts: &'a Interrupts,
+    /// An error closes that stream on the box.
+    pub sink: &'a mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
+    pub notify: &'a mut dyn FnMut(Notice),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Notice {
+    LinkLost,
+    Reconnected,
+    /// The box has dropped this many bytes of output.
+    Skipped(u64),
+}
+
+/// How a command ended.
+#[derive(Clone, Copy)]
+pub struct Exit {
+    pub code: u8,
+    /// What it last wrote where stderr goes did not end its line.
+    pub left_line_open: bool,
+}
+
+/// The pipe to a run's supervisor.
+pub(crate) trait Link {
+    fn pipe(&self) -> &[File; 2];
+
+    /// Whether a keeper says farewell on the pipe if this process dies.
+    fn is_kept(&self) -> bool;
+
+    /// The pipe leads straight to a process on this machine, so it cannot be lost.
+    fn is_direct(&self) -> bool;
+
+    fn reconnect(&mut self, viewer: Viewer, interrupts: &Interrupts) -> Result<()>;
+}
+
+struct Session<'a> {
+    follow: Follow<'a>,
+    inlet: Arc<Inlet>,
+    closed: [bool; 2],
+    left_line_open: bool,
+    write_error: Option<(Stream, io::Error)>,
+}
+
+pub(crate) fn follow(link: &mut impl Link, follow: Follow) -> Result<Exit> {
+    let inlet = Inlet::new(follow.stdin);
+    let mut session = Session { follow, inlet, closed: [false; 2], left_line_open: false, write_error: None };
+    let code = loop {
+        match session.relay(link) {
+            Ok(code) => break code,
+            Err(_) if link.is_direct() => return Err(unknown("lost the command's supervisor")),
+            Err(_) => session.reconnect(link)?,
+        }
+    };
+    match session.write_error {
+        Some((Stream::Stdout, error)) => {
+            Err(FailureKind::Usage.because(format!("cannot write the command's stdout: {error}")))
+        }
+        Some((Stream::Stderr, error)) => {
+            Err(FailureKind::Usage.because(format!("cannot write the command's stderr: {error}")))
+        }
+        None => Ok(Exit { code, left_line_open: session.left_line_open }),
+    }
+}
+
+impl Session<'_> {
+    /// Follows the run for as long as this pipe lasts.
+    fn relay(&mut self, link: &impl Link) -> io::Result<u8> {
+        let [to_box, from_box] = link.pipe();
+        let _raw =
+            matches!(self.follow.stdin, Stdin::Terminal { .. }).then(RawMode::enter).transpose().unwrap_or_default();
+        let _open = self.inlet.open(to_box.try_clone()?, self.follow.viewer.seen);
+        let _minder = (!link.is_direct()).then(|| Minder::start(&self.inlet, to_box, link.is_kept()));
+        let inlet = self.inlet.clone();
+        let tunnels = Arc::new(Tunnels::new(move |id, packet| inlet.send(&Input::Tunnel(id, packet))));
+        self.follow.forwards.lead_to(&tunnels);
+        self.pass_on_signals();
+
+        let shares_terminal = io::stdout().is_terminal() && io::stderr().is_terminal();
+        let mut from_box = Impatient(from_box, (!link.is_direct()).then_some(SILENCE));
+        loop {
+            match frame::read(&mut from_box)? {
+                Output::Data(stream, bytes) => {
+                    if stream == Stream::Stderr || shares_terminal {
+                        self.left_line_open = !bytes.ends_with(b"\n");
+                    }
+                    self.deliver(stream, &bytes);
+                    self.advance(self.follow.viewer.seen + bytes.len() as u64);
+                }
+                Output::Skipped(offset) => {
+                    (self.follow.notify)(Notice::Skipped(offset.saturating_sub(self.follow.viewer.seen)));
+                    self.advance(offset);
+                }
+                Output::Taken(offset) => self.inlet.taken(offset),
+                // The box must not reach this machine's ports.
+                Output::Tunnel(_, crabbox_wire::Packet::Open(_)) => {}
+                Output::Tunnel(id, packet) => tunnels.receive(id, packet),
+                Output::Exit(code) => {
+                    self.inlet.send(&Input::Finish);
+                    return Ok(code);
+                }
+            }
+        }
+    }
+
+    fn deliver(&mut self, stream: Stream, bytes: &[u8]) {
+        let is_closed = &mut self.closed[stream as usize];
+        if !*is_closed && let Err(error) = (self.follow.sink)(stream, bytes) {
+            *is_closed = true;
+            self.write_error =
+                self.write_error.take().or((error.kind() != ErrorKind::BrokenPipe).then_some((stream, error)));
+        }
+        if *is_closed {
+            self.inlet.send(&Input::Close(stream));
+        }
+    }
+
+    fn advance(&mut self, seen: u64) {
+        let before = std::mem::replace(&mut self.follow.viewer.seen, seen);
+        self.inlet.saw(seen);
+        if before / CONFIRM_EVERY != seen / CONFIRM_EVERY {
+            self.inlet.confirm();
+        }
+    }
+
+    fn pass_on_signals(&self) {
+        let (inlet, mut signals) = (Arc::downgrade(&self.inlet), 0);
+        self.follow.interrupts.listen(move |signal| {
+            signals += 1;
+            let (inlet, is_repeated) = (inlet.clone(), signals == 2);
+            thread::spawn(move || -> Option<()> {
+                inlet.upgrade()?.send(&Input::Signal(signal));
+                is_repeated.then(|| thread::sleep(LAST_CHANCE))?;
+                inlet.upgrade().filter(|inlet| inlet.is_open())?;
+                RawMode::leave();
+                std::process::exit(128 + signal)
+            });
+        });
+    }
+
+    fn reconnect(&mut self, link: &mut impl Link) -> Result<()> {
+        (self.follow.notify)(Notice::LinkLost);
+        let (lost_at, mut pause) = (Instant::now(), Duration::from_millis(50));
+        loop {
+            match link.reconnect(self.follow.viewer, self.follow.interrupts) {
+                Ok(()) => break,
+                Err(failure) if failure.cause != Cause::Link => return Err(unknown(failure)),
+                Err(failure) if lost_at.elapsed() >= self.follow.grace => {
+                    return Err(Failure { cause: Cause::Link, ..unknown(failure) });
+                }
+                Err(_) => thread::sleep(pause),
+            }
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+        (self.follow.notify)(Notice::Reconnected);
+        Ok(())
+    }
+}
+
+pub(crate) fn unknown(why: impl std::fmt::Display) -> Failure {
+    FailureKind::Remote
+        .because(format!("{why}; the command's outcome is unknown"))
+        .hint("check what it did before you run it again")
+}
