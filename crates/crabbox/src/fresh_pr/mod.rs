@@ -14,7 +14,6 @@ use crabbox_wire::{FailureKind, Result};
 use self::checkout::PrivateCheckout;
 use self::git::Git;
 use self::name::PullName;
-use self::patch::Patch;
 use self::remote::Remote;
 use crate::app::App;
 
@@ -32,15 +31,17 @@ pub struct FreshPrFlags {
 pub fn apply(mut app: App, flags: &FreshPrFlags) -> Result<App> {
     let Some(name) = &flags.fresh_pr else { return Ok(app) };
     refuse_conflicts(&app)?;
+    if flags.apply_local_patch {
+        app.root()?;
+    }
     let own = Git::of_user(&app);
-    let patch = flags.apply_local_patch.then(|| Patch::of(&app, &own)).transpose()?;
     let remote = Remote::find(name, &own, app.root.as_deref())?;
     let pull = remote.look_up(name.number, app.config.get(&keys::SYNC_BASE_REF).as_deref())?;
 
     let checkout = PrivateCheckout::claim(&app, &remote, &pull)?;
-    let tree = match patch {
-        Some(patch) => patch.apply(&checkout.git, &pull)?,
-        None => pull.head.clone(),
+    let tree = match flags.apply_local_patch {
+        true => patch::patched_tree(&app, &own, &checkout.git, &pull)?,
+        false => pull.head.clone(),
     };
     checkout.switch_to(&tree)?;
 

@@ -1,6 +1,6 @@
 //! The user's uncommitted changes, as a patch. Making it writes nothing to their repository.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use crabbox_client::source_failure;
 use crabbox_source::{Checkout, Error, Location, Settings};
@@ -13,59 +13,53 @@ use crate::app::App;
 
 const NAMED_FILES: usize = 20;
 
-pub struct Patch {
-    text: Vec<u8>,
-    paths: Vec<RelPath>,
-    scratch: Scratch,
+/// The tree of the pull request with the patch in it. No file changes, whether it applies or not.
+pub fn patched_tree(app: &App, own: &Git, private: &Git, pull: &Pull) -> Result<String> {
+    let scratch = private.folder.join(".git/patch");
+    remove_all(&scratch)?;
+    let (present, removed) = changed_paths(app, own)?;
+    let patch = make(&Location::find(app.root()?).map_err(source_failure)?, own, &scratch, &present, &removed)?;
+
+    let git = private.clone().with_variable("GIT_INDEX_FILE", scratch.join("patched"));
+    git.text(&["read-tree", &pull.head])?;
+    if !patch.is_empty() {
+        git.feed(&["apply", "--cached", "--whitespace=nowarn", "--no-ignore-whitespace"], &patch).map_err(
+            |refusal| {
+                let files = refused(&[present, removed].concat(), &refusal.message);
+                FailureKind::Sync
+                    .because(format!("your changes do not apply to pull request {}: {files}", pull.number))
+                    .hint("commit or stash the changes to those files, or make them on the pull request's branch")
+            },
+        )?;
+    }
+    let tree = git.text(&["write-tree"])?;
+    Ok(remove_all(&scratch).map(|()| tree)?)
 }
 
-impl Patch {
-    pub fn of(app: &App, git: &Git) -> Result<Self> {
-        let location = Location::find(app.root()?).map_err(source_failure)?;
-        let (present, removed) = changed_paths(app, git)?;
-        let scratch = Scratch(app.around.places.state.join(format!("pulls/patch.{:016x}", fastrand::u64(..))));
-        let alternates = [location.common_dir.join("objects").as_os_str().as_encoded_bytes(), b"\n"].concat();
-        sys::write_private(&scratch.0.join("info/alternates"), &alternates)?;
-        let git = (git.clone().with_variable("GIT_OBJECT_DIRECTORY", &scratch.0))
-            .with_variable("GIT_INDEX_FILE", scratch.0.join("local"));
+/// The index and the objects that this takes go in `scratch`.
+fn make(own: &Location, git: &Git, scratch: &Path, present: &[RelPath], removed: &[RelPath]) -> Result<Vec<u8>> {
+    let alternates = [own.common_dir.join("objects").as_os_str().as_encoded_bytes(), b"\n"].concat();
+    sys::write_private(&scratch.join("info/alternates"), &alternates)?;
+    let git = git.clone().with_variable("GIT_OBJECT_DIRECTORY", scratch);
+    let git = git.with_variable("GIT_INDEX_FILE", scratch.join("local"));
 
-        // An unborn branch has the empty tree.
-        let head = git.text(&["rev-parse", "--verify", "--quiet", "HEAD^{tree}"]).or_else(|_| git.text(&["mktree"]))?;
-        git.text(&["read-tree", &head])?;
-        git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &terminated(&removed))?;
-        git.feed(&["update-index", "--add", "--replace", "-z", "--stdin"], &terminated(&present))?;
-        let text = git.feed(&["diff-index", "--cached", "--patch", "--binary", "--no-renames", &head, "--"], &[])?;
-        Ok(Self { text, paths: [present, removed].concat(), scratch })
-    }
+    // An unborn branch has the empty tree.
+    let head = git.text(&["rev-parse", "--verify", "--quiet", "HEAD^{tree}"]).or_else(|_| git.text(&["mktree"]))?;
+    git.text(&["read-tree", &head])?;
+    git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &terminated(removed))?;
+    git.feed(&["update-index", "--add", "--replace", "-z", "--stdin"], &terminated(present))?;
+    git.feed(&["diff-index", "--cached", "--patch", "--binary", "--no-renames", &head, "--"], &[])
+}
 
-    /// The tree of the pull request with the patch in it. No file changes, whether it applies or not.
-    pub fn apply(self, git: &Git, pull: &Pull) -> Result<String> {
-        let git = git.clone().with_variable("GIT_INDEX_FILE", self.scratch.0.join("patched"));
-        git.text(&["read-tree", &pull.head])?;
-        let apply = ["apply", "--cached", "--whitespace=nowarn", "--no-ignore-whitespace"];
-        let applied = if self.text.is_empty() { Ok(Vec::new()) } else { git.feed(&apply, &self.text) };
-        match applied {
-            Ok(_) => git.text(&["write-tree"]),
-            Err(refusal) => Err(FailureKind::Sync
-                .because(format!(
-                    "your changes do not apply to pull request {}: {}",
-                    pull.number,
-                    self.refused(&refusal.message)
-                ))
-                .hint("commit or stash the changes to those files, or make them on the pull request's branch")),
-        }
-    }
-
-    /// The files that Git complained of, or failing that its own words.
-    fn refused(&self, said: &str) -> String {
-        let is_named = |path: &String| [": ", "; "].iter().any(|before| said.contains(&format!("{before}{path}: ")));
-        let mut named: Vec<_> = self.paths.iter().map(RelPath::to_string).filter(is_named).collect();
-        named.sort();
-        match named.len() {
-            0 => said.to_owned(),
-            1..=NAMED_FILES => named.join(", "),
-            count => format!("{} and {} more", named[..NAMED_FILES].join(", "), count - NAMED_FILES),
-        }
+/// The files that Git complained of, or failing that its own words.
+fn refused(paths: &[RelPath], said: &str) -> String {
+    let is_named = |path: &String| [": ", "; "].iter().any(|before| said.contains(&format!("{before}{path}: ")));
+    let mut named: Vec<_> = paths.iter().map(RelPath::to_string).filter(is_named).collect();
+    named.sort();
+    match named.len() {
+        0 => said.to_owned(),
+        1..=NAMED_FILES => named.join(", "),
+        count => format!("{} and {} more", named[..NAMED_FILES].join(", "), count - NAMED_FILES),
     }
 }
 
@@ -100,13 +94,4 @@ fn changed_paths(app: &App, git: &Git) -> Result<(Vec<RelPath>, Vec<RelPath>)> {
 
 fn terminated(paths: &[RelPath]) -> Vec<u8> {
     paths.iter().flat_map(|path| path.as_bytes().iter().copied().chain([0])).collect()
-}
-
-/// A folder for objects and indexes that goes when it is dropped.
-struct Scratch(PathBuf);
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _ = remove_all(&self.0);
-    }
 }
