@@ -58,7 +58,8 @@ impl<'a> PrivateCheckout<'a> {
             self.git.text(&["read-tree", "--reset", "-u", "--no-recurse-submodules", tree])?;
             self.git.text(&["update-ref", &branch, &self.pull.head])?;
             self.git.text(&["symbolic-ref", "HEAD", &branch])?;
-            self.git.text(&["clean", "-ffdxq"])?;
+            // What earlier runs have saved stays.
+            self.git.text(&["clean", "-ffdxq", "--exclude=/.crabbox"])?;
             self.update_submodules()
         };
         switched().map_err(|failure| {

@@ -20,7 +20,8 @@ use crate::app::App;
 #[derive(clap::Args)]
 pub struct FreshPrFlags {
     /// Run on a pull request and leave this checkout alone: `owner/repo#123`, its URL, or `123` for origin's
-    #[arg(long, value_name = "PR", help_heading = "Sync", conflicts_with_all = ["no_sync", "sync_only", "full_resync"])]
+    #[arg(long, value_name = "PR", help_heading = "Sync")]
+    #[arg(conflicts_with_all = ["no_sync", "sync_only", "full_resync", "pull"])]
     fresh_pr: Option<PullName>,
     /// Add your uncommitted changes to the pull request, untracked files included
     #[arg(long, help_heading = "Sync", requires = "fresh_pr")]

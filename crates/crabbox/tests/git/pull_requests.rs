@@ -211,7 +211,7 @@ fn a_checkout_unused_for_a_month_is_removed() {
 #[test]
 fn bad_requests_say_what_is_wrong() {
     let (_bed, app, _forge) = project(Mode::Local);
-    for flag in ["--no-sync", "--sync-only", "--full-resync"] {
+    for flag in ["--no-sync", "--sync-only", "--full-resync", "--pull"] {
         app.run(&[&PULL[..], &[flag]].concat(), "true").fails(2, &["--fresh-pr", flag]);
     }
     app.run(&["--apply-local-patch"], "true").fails(2, &["--fresh-pr"]);
