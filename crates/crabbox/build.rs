@@ -53,9 +53,10 @@ fn source_files() -> BTreeMap<String, Vec<u8>> {
     let mut files = BTreeMap::new();
     collect("Cargo.lock", &mut files);
     collect("Cargo.toml", &mut files);
-    // The default member is the CLI, which stays behind.
+    // The default member and the packages that the dev profile names stay behind.
     let manifest = String::from_utf8_lossy(&files["Cargo.toml"]).replace("\ndefault-members", "\n# default-members");
-    files.insert("Cargo.toml".into(), manifest.into());
+    let tables: Vec<_> = manifest.split("\n[").filter(|table| !table.starts_with("profile.dev")).collect();
+    files.insert("Cargo.toml".into(), tables.join("\n[").into());
 
     let mut wanted = vec!["crabbox-agent".to_owned()];
     while let Some(name) = wanted.pop() {
