@@ -30,6 +30,11 @@ impl Places {
         })
     }
 
+    /// Where the history of runs is.
+    pub fn records(&self) -> PathBuf {
+        self.state.join("records")
+    }
+
     /// A local path as the user wrote it, which may start with `~/` or be relative to `base`.
     pub fn resolve(&self, written: &str, base: &Path) -> PathBuf {
         Path::new(written).strip_prefix("~").map_or_else(|_| base.join(written), |rest| self.home.join(rest))

@@ -33,6 +33,9 @@ impl Scalar for Glob {
         if !is_plain || path.starts_with('-') {
             return Err("a glob of letters, digits and `_./*?@+=:,-` that does not start with `-`".into());
         }
+        if path.split('/').any(|part| part.contains("**") && part != "**") {
+            return Err("a glob in which `**` stands alone between slashes, as in `out/**/*.png`".into());
+        }
         Ok(Self(path))
     }
 

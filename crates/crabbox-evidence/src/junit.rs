@@ -9,18 +9,27 @@ use roxmltree::{Document, Node};
 /// How much of a failure's text is kept.
 const MAX_TEXT: usize = 2000;
 
-/// The error says why the file is no report.
-pub fn parse(name: &str, bytes: &[u8], secrets: &Secrets) -> Result<Results, String> {
+/// Why a file is no report.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("it starts with <{0}>, not <testsuites> or <testsuite>")]
+    OtherXml(String),
+}
+
+pub fn parse(name: &str, bytes: &[u8], secrets: &Secrets) -> Result<Results, Error> {
     // Some runners copy a test's colour codes into the file, which XML forbids.
     let text = crate::plain(&crate::text(bytes));
     let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
-    let document =
-        Document::parse_with_options(text.trim_start(), options).map_err(|error| format!("it is not XML: {error}"))?;
+    let document = Document::parse_with_options(text.trim_start(), options)
+        .map_err(|error| Error::Unreadable(format!("it is not XML: {error}")))?;
     let root = document.root_element();
     if !is(root, "testsuites") && !is(root, "testsuite") {
-        return Err(format!("it starts with <{}>, not <testsuites> or <testsuite>", root.tag_name().name()));
+        return Err(Error::OtherXml(root.tag_name().name().into()));
     }
-    let mut results = Results { format: "junit".into(), files: vec![name.into()], ..Results::default() };
+    let mut results =
+        Results { format: "junit".into(), files: vec![secrets.mask(name)], file_count: 1, ..Results::default() };
     for node in root.descendants() {
         if is(node, "testsuite") {
             add_suite(&mut results, node);

@@ -8,7 +8,7 @@
 //! let report = br#"<testsuite name="cart"><testcase name="adds"><failure message="2 is not 3"/></testcase></testsuite>"#;
 //! let results = junit::parse("junit.xml", report, &Secrets::default())?;
 //! assert_eq!((results.tests, results.failed[0].message.as_str()), (1, "2 is not 3"));
-//! # Ok::<(), String>(())
+//! # Ok::<(), junit::Error>(())
 //! ```
 
 mod archive;

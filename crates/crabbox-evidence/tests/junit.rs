@@ -11,7 +11,7 @@ const JEST: &str = include_str!("reports/jest.xml");
 const MAVEN: &str = include_str!("reports/maven.xml");
 
 fn parse(bytes: impl AsRef<[u8]>) -> Result<Results, String> {
-    junit::parse("junit.xml", bytes.as_ref(), &Secrets::default())
+    junit::parse("junit.xml", bytes.as_ref(), &Secrets::default()).map_err(|error| error.to_string())
 }
 
 fn counts(results: &Results) -> [u64; 4] {

@@ -37,6 +37,10 @@ impl Chunk<'_> {
 pub struct Log(pub(crate) Vec<u8>);
 
 impl Log {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Both streams, in the order of arrival.
     pub fn text(&self) -> Vec<u8> {
         self.chunks().map(|chunk| chunk.bytes).collect::<Vec<_>>().concat()

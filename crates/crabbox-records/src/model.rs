@@ -114,12 +114,19 @@ pub struct Record {
     pub events: Vec<Event>,
 }
 
+impl Record {
+    pub fn is_detached(&self) -> bool {
+        self.events.iter().any(|event| event.phase == Run::DETACHED)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Results {
     pub format: String,
     /// The first [`Self::MAX_FILES`].
     pub files: Vec<String>,
+    pub file_count: u64,
     pub suites: u64,
     pub tests: u64,
     pub failures: u64,
@@ -147,6 +154,7 @@ impl Results {
         }
         self.format = other.format;
         self.time_seconds += other.time_seconds;
+        self.file_count += other.file_count;
         self.files.extend(other.files);
         self.files.truncate(Self::MAX_FILES);
         self.failed.extend(other.failed);

@@ -1,7 +1,7 @@
 //! The lease that a command works on: found by name, or newly acquired.
 
 use crabbox_client::{Event, Interrupts, Job, Loan, Request, Target, askpass};
-use crabbox_config::{Layer, keys};
+use crabbox_config::keys;
 use crabbox_providers::{Lease, Provider};
 use crabbox_wire::{self as wire, FailureKind, Result, Run};
 
@@ -154,9 +154,6 @@ impl Held {
         }
         if flags.reclaim {
             self.reclaim()?;
-        }
-        if self.app.config.layer(&keys::PROFILE) < Layer::Environment {
-            self.app.config.set(&keys::PROFILE, &self.lease.profile, Layer::Lease, &self.lease.id)?;
         }
         Ok(self)
     }

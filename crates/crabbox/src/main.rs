@@ -44,19 +44,34 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
         }
         _ => match askpass::answer(arguments) {
             Some(answered) => answered.map_err(other)?,
-            None => return execute(program, args::parse(arguments)?),
+            None => return execute(program, arguments),
         },
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn execute(program: Program, command: Command) -> Result<ExitCode> {
+fn execute(program: Program, arguments: &[OsString]) -> Result<ExitCode> {
     let load = || app::App::load(program.clone());
-    match command {
+    let settle = |code| {
+        let run = arguments.iter().find_map(|word| word.to_str()?.rsplit('=').next()?.parse().ok());
+        run.into_iter().for_each(|run| run::settle_detached(run, code));
+    };
+    match args::parse(arguments)? {
         Command::Run(args) => return Ok(run::run(load, &args).into()),
         Command::Watch(args) => return crate::watch::watch(load()?, &args).map(Into::into),
-        Command::Attach(run) => return commands::attach(load()?, &run).map(Into::into),
-        Command::Cancel(run) => commands::cancel(load()?, &run),
+        Command::Attach(run) => {
+            return commands::attach(load()?, &run).inspect(|code| settle(Some(*code))).map(Into::into);
+        }
+        Command::Cancel(run) => commands::cancel(load()?, &run).map(|()| settle(None)),
+        Command::Job(command) => return commands::job(load()?, &command).map(Into::into),
+        Command::History(args) => commands::history(&args),
+        Command::Logs(args) => commands::logs(&args),
+        Command::Events(args) => commands::events(&args),
+        Command::Results(args) => commands::results(&args),
+        Command::Init(args) => commands::init(&args),
+        Command::Doctor(args) => return commands::doctor(&program, &args).map(Into::into),
+        Command::Completions(args) => commands::completions(&args),
+        Command::Man(args) => commands::man(&args),
         Command::Warmup(args) => return Ok(commands::warmup(load, &args).into()),
         Command::SyncPlan(args) => commands::sync_plan(&load()?, &args),
         Command::Stop(args) => commands::stop(load()?, &args),

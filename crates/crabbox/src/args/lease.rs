@@ -50,7 +50,7 @@ pub struct LeaseFlags {
     /// A name for a new lease
     #[arg(long, value_name = "NAME")]
     pub slug: Option<String>,
-    /// A label for the lease
+    /// An entry of `profiles`, or else just a label for the lease
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
     /// End a new lease this long after it is made

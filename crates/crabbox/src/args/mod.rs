@@ -1,7 +1,11 @@
 //! Every command and flag.
 
 mod dialect;
+mod evidence;
+mod invocation;
 mod lease;
+mod project;
+mod records;
 mod run;
 
 use std::ffi::OsString;
@@ -11,7 +15,10 @@ use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use crabbox_config::parse_duration;
 use crabbox_wire::{FailureKind, Result};
 
+pub use self::invocation::InvocationFlags;
 pub use self::lease::{BoxFlags, LeaseFlags, LeaseName};
+pub use self::project::{CompletionsArgs, DoctorArgs, InitArgs, JobArgs, JobCommand, ManArgs};
+pub use self::records::{EventsArgs, HistoryArgs, LogsArgs, ResultsArgs};
 pub use self::run::{RunArgs, StopAfter};
 
 /// Run a command on a remote box against your dirty checkout.
@@ -51,6 +58,17 @@ pub enum Command {
     /// End a run
     #[command(after_help = "Example:\n  crabbox cancel run_0123456789ab")]
     Cancel(crate::commands::RunName),
+    /// List or run the config's jobs
+    #[command(subcommand)]
+    Job(JobCommand),
+    /// List recorded runs, newest first
+    History(HistoryArgs),
+    /// Print a run's output
+    Logs(LogsArgs),
+    /// List what happened in a run, step by step
+    Events(EventsArgs),
+    /// Show a run's test results
+    Results(ResultsArgs),
     /// Show what a sync would send, without a box
     SyncPlan(PlanArgs),
     /// Lease a box and keep it ready
@@ -68,6 +86,10 @@ pub enum Command {
     Ssh(SshArgs),
     /// Remove expired leases, and workspaces whose checkout is gone or unused for 30 days
     Cleanup(CleanupArgs),
+    /// Write a config that fits this project, and a guide for coding agents
+    Init(InitArgs),
+    /// Check everything that a run depends on, and say how to fix it
+    Doctor(DoctorArgs),
     /// Show or change the config
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -76,6 +98,10 @@ pub enum Command {
     /// Manage the agents that are uploaded to boxes
     #[command(subcommand)]
     Agent(crate::agents::AgentCommand),
+    /// Print a shell's completion script
+    Completions(CompletionsArgs),
+    /// Write the man pages
+    Man(ManArgs),
     /// Print the version
     Version,
 }
@@ -209,17 +235,25 @@ pub struct TrustArgs {
     pub revoke: bool,
 }
 
-/// Help, the version and usage errors end the process here.
-pub fn parse(arguments: &[OsString]) -> Result<Command> {
+/// Every command, as help, completions and man pages show it.
+pub fn declaration() -> clap::Command {
     let is_rejected = |arg: &Arg| crate::watch::REJECTED.split(' ').any(|name| arg.get_long() == Some(name));
     let hide = |watch: clap::Command| watch.mut_args(|arg| if is_rejected(&arg) { arg.hide(true) } else { arg });
-    let mut cli = Cli::command();
-    if arguments.iter().take(2).any(|word| word == "watch") {
-        cli = cli.mut_subcommand("watch", hide);
-    }
+    Cli::command().mut_subcommand("watch", hide)
+}
+
+/// Help, the version and usage errors end the process here.
+pub fn parse(arguments: &[OsString]) -> Result<Command> {
+    let mut cli = if arguments.iter().take(2).any(|word| word == "watch") { declaration() } else { Cli::command() };
     let words = dialect::translate(&cli, arguments)?;
     let parsed = cli.try_get_matches_from_mut(words).and_then(|matches| Cli::from_arg_matches(&matches));
     Ok(parsed.unwrap_or_else(|error| error.exit()).command)
+}
+
+/// For words that this program has put together itself, and that start with `run`.
+pub fn parse_run(words: &[OsString]) -> Result<RunArgs> {
+    let Command::Run(args) = parse(words)? else { unreachable!("the words start with `run`") };
+    Ok(*args)
 }
 
 fn positive(text: &str) -> Result<usize> {

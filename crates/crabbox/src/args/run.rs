@@ -5,7 +5,8 @@ use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
 use crabbox_config::parse_duration;
 
-use super::LeaseFlags;
+use super::evidence::EvidenceFlags;
+use super::{InvocationFlags, LeaseFlags};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -13,6 +14,7 @@ Examples:
   crabbox run -- cargo test
   crabbox run --host build -- make -j32
   crabbox run --id swift-crab --allow-env 'AWS_*' -- pnpm test
+  crabbox run --junit junit.xml -- pytest --junitxml junit.xml
   crabbox run --shell -- 'make && make check | tail'")]
 pub struct RunArgs {
     /// The program and its arguments, which arrive unchanged. One argument with shell syntax is shell source
@@ -72,6 +74,11 @@ pub struct RunArgs {
 
     #[command(flatten)]
     pub fresh_pr: crate::fresh_pr::FreshPrFlags,
+
+    #[command(flatten)]
+    pub invocation: InvocationFlags,
+    #[command(flatten)]
+    pub evidence: EvidenceFlags,
 
     /// Keep a new lease
     #[arg(long, help_heading = "Lease")]

@@ -33,13 +33,18 @@ fn show(mut app: App, place: &BoxFlags, as_json: bool) -> Result<()> {
     place.apply(&mut app.config)?;
     let provider = crabbox_providers::select(&app.config).map(|provider| Value::from(provider.name()));
     let (mut tree, mut lines) = (json!({}), Vec::new());
-    for (name, value, origin) in app.config.describe() {
+    let plain = app.config.describe().map(|(name, value, origin)| (name.split('.').collect(), value, origin));
+    let in_entries =
+        app.config.describe_entries().into_iter().map(|(parts, value, origin)| (parts, value, Some(origin)));
+    for (parts, value, origin) in plain.chain(in_entries) {
+        let name = parts.join(".");
         let is_implied = name == keys::PROVIDER.spec.name && provider.as_ref().is_ok_and(|selected| *selected != value);
         let (value, origin) = if is_implied { (provider.clone()?, None) } else { (value, origin) };
         let text =
             value.as_str().map_or_else(|| if value.is_null() { "-".into() } else { value.to_string() }, str::to_owned);
-        lines.push(format!("{name}={text}{}", origin.map(|origin| format!("  # {origin}")).unwrap_or_default()));
-        *name.split('.').fold(&mut tree, |node, part| &mut node[part]) = value;
+        let line = format!("{name}={text}{}", origin.map(|origin| format!("  # {origin}")).unwrap_or_default());
+        lines.push(crabbox_tree::Shown(line.as_bytes()).to_string());
+        *parts.into_iter().fold(&mut tree, |node, part| &mut node[part]) = value;
     }
     if as_json { output::print_json(&tree) } else { output::print_lines(lines) }
 }

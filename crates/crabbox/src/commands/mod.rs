@@ -2,14 +2,24 @@
 
 mod attach;
 mod config;
+mod doctor;
+mod init;
+mod job;
+mod manuals;
 mod plan;
+mod records;
 mod status;
 mod warmup;
 mod workspaces;
 
 pub use self::attach::{RunName, Whereabouts, attach, cancel};
 pub use self::config::{config, trust};
+pub use self::doctor::doctor;
+pub use self::init::init;
+pub use self::job::job;
+pub use self::manuals::{completions, man};
 pub use self::plan::sync_plan;
+pub use self::records::{events, history, logs, results};
 pub use self::status::{inspect, ssh, status};
 pub use self::warmup::{stop, warmup};
 pub use self::workspaces::{cleanup, list};

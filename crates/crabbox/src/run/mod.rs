@@ -1,7 +1,12 @@
 //! `crabbox run`: lease, take a turn, release.
 
-mod command;
+pub mod digest;
+mod evidence;
+mod invocation;
 mod live;
+mod local;
+mod needs;
+mod plan;
 mod pull;
 mod status;
 mod timing;
@@ -10,10 +15,16 @@ mod turn;
 use crabbox_client::{Forwards, Interrupts};
 use crabbox_wire::{FailureKind, Result, RunId};
 
+use self::evidence::Witness;
+pub use self::evidence::settle_detached;
+pub use self::invocation::{entry, words_of};
 pub use self::live::sync_aside;
+pub use self::needs::unmet_needs;
+use self::plan::Plan;
 use self::status::Status;
 pub use self::status::notice;
 pub use self::timing::Timing;
+use self::turn::Observers;
 pub use self::turn::{Turn, Watching};
 use crate::app::App;
 use crate::args::{RunArgs, StopAfter};
@@ -22,38 +33,61 @@ use crate::output;
 
 /// Returns the exit code: the command's, or that of whatever kept it from running.
 pub fn run(load: impl FnOnce() -> Result<App>, args: &RunArgs) -> u8 {
-    let mut timing = Timing::start();
-    let ended = load().and_then(|app| lease_and_run(app, args, &mut timing));
-    timing.finish(ended, args.timing_json)
+    let (mut timing, mut witness) = (Timing::start(), None);
+    let ended = load().and_then(|app| lease_and_run(app, args, &mut timing, &mut witness));
+    conclude(&ended, timing, witness, args)
 }
 
 /// Refuses what no turn could run, before there is a lease.
 pub fn check(app: &App, args: &RunArgs) -> Result<()> {
-    command::build(app, args).and_then(|_| app.source()).map(drop)
+    Plan::new(app, app.root()?.into(), args).and_then(|_| app.source()).map(drop)
 }
 
 /// One turn of `watch`, reported as a run is. A failure is printed too.
 pub fn rerun(turn: &Turn) -> Result<u8> {
-    let mut timing = Timing::start();
+    let (Turn { held, args, id, .. }, mut timing, mut witness) = (turn, Timing::start(), None);
     let mut take = || {
-        let (command, mut status) =
-            (command::build(&turn.held.app, turn.args)?, Status::new(&turn.held.app, turn.args)?);
-        timing.leased(turn.held, Some(turn.id));
-        turn.take(command, &mut status, &mut timing).inspect(|code| status.finish(turn.held, &timing, *code))
+        let (plan, mut status) = (Plan::new(&held.app, held.app.root()?.into(), args)?, Status::new(&held.app, args)?);
+        let label = turn.watching.as_ref().map(|watching| format!("watch #{}", watching.number));
+        let witness = witness.insert(Witness::new(&held.app, &plan, *id, &label.unwrap_or_default())?);
+        let code = turn.take(&plan, &mut Observers { status: &mut status, timing: &mut timing, witness })?;
+        timing.interrupted_by = turn.interrupts.first();
+        status.finish(held, &timing, code);
+        status.digest(held, &plan, witness, &timing, code);
+        Ok(code)
     };
     let ended = take();
     timing.interrupted_by = turn.interrupts.first();
-    timing.finish(ended.clone(), turn.args.timing_json);
+    conclude(&ended, timing, witness, args);
     ended
 }
 
-fn lease_and_run(app: App, args: &RunArgs, timing: &mut Timing) -> Result<u8> {
+/// The run is in the history before its timing is printed.
+fn conclude(ended: &Result<u8>, mut timing: Timing, witness: Option<Witness>, args: &RunArgs) -> u8 {
+    let code = timing.settle(ended);
+    if let Some(witness) = witness {
+        witness.finish(&timing, ended.as_ref().err().or(timing.verdict.as_ref()), code);
+    }
+    timing.print(args.timing_json);
+    code
+}
+
+fn lease_and_run(app: App, args: &RunArgs, timing: &mut Timing, witness: &mut Option<Witness>) -> Result<u8> {
+    let home = app.context().root.to_owned();
     let app = App { is_lasting: args.live, ..crate::fresh_pr::apply(app, &args.fresh_pr)? };
-    let (command, mut status) = (command::build(&app, args)?, Status::new(&app, args)?);
+    let (plan, mut status, id) = (Plan::new(&app, home, args)?, Status::new(&app, args)?, RunId::mint());
+    let is_kept =
+        args.stop_after.map_or(args.id.is_some() || args.keep || args.detach, |when| when == StopAfter::Never);
+    if plan.wanted.lease_output.is_some() && !is_kept {
+        return Err(FailureKind::Usage
+            .because("--lease-output would name a lease that may be gone")
+            .hint("add `--keep`"));
+    }
+    let witness = witness.insert(Witness::new(&app, &plan, id, args.evidence.label.as_deref().unwrap_or_default())?);
     let forwards = Forwards::listen(&args.forward)?;
     let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
     let mut held = Held::for_flags(app, args.id.as_deref(), &args.lease)?;
-    let (was_leased, id) = (held.is_recorded, RunId::mint());
+    let was_leased = held.is_recorded;
     let policy = match args.stop_after {
         Some(policy) => policy,
         None if was_leased || args.keep || args.detach => StopAfter::Never,
@@ -63,10 +97,11 @@ fn lease_and_run(app: App, args: &RunArgs, timing: &mut Timing) -> Result<u8> {
     if policy == StopAfter::Never && !was_leased {
         held.record()?;
     }
-    timing.leased(&held, Some(id));
 
     let turn = Turn { id, held: &held, args, interrupts: &interrupts, forwards: &forwards, watching: None };
-    let ended = turn.take(command, &mut status, timing);
+    let ended = witness
+        .write_lease(&plan, &held, was_leased)
+        .and_then(|()| turn.take(&plan, &mut Observers { status: &mut status, timing, witness }));
     timing.interrupted_by = interrupts.first();
 
     let has_failed = !matches!(ended, Ok(0));
@@ -91,5 +126,5 @@ fn lease_and_run(app: App, args: &RunArgs, timing: &mut Timing) -> Result<u8> {
     if args.stop_after.is_some() || !(stops || was_leased) {
         status.lease_cleanup(&held, args, timing.is_stopped());
     }
-    ended
+    ended.inspect(|code| status.digest(&held, &plan, witness, timing, *code))
 }

@@ -1,7 +1,7 @@
 //! What the user sees of the files that a command changed.
 
 use crabbox_client::Loan;
-use crabbox_tree::{RelPath, TreeId, sys};
+use crabbox_tree::{RelPath, TreeId};
 use crabbox_wire::{Result, RunId};
 
 use super::status::Status;
@@ -16,8 +16,7 @@ pub fn pull(loan: &mut Loan, held: &Held, run: RunId, synced: TreeId, status: &S
     if edits.is_empty() {
         return Ok(synced);
     }
-    let runs = held.app.root()?.join(".crabbox/runs");
-    sys::write_private(&runs.join(".gitignore"), b"*\n")?;
+    let runs = super::local::own_folder(held.app.root()?, "runs")?;
     let aside = RelPath::new(format!(".crabbox/runs/{run}/pull").as_bytes()).expect("it is a plain path");
     let pulled = loan.pull(&edits, synced, &aside)?;
     if !pulled.updated.is_empty() && !status.is_quiet() {

@@ -7,17 +7,23 @@ use clap::ValueEnum;
 use crabbox_client::{Event, Notice, Synced};
 use crabbox_config::{Layer, format_duration as time, keys};
 use crabbox_source::{Summary, human_bytes};
-use crabbox_wire::{Applied, Command, Drift, Program, Result, RunId};
+use crabbox_wire::{Applied, Drift, Result, RunId};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Timing, command};
+use super::evidence::Witness;
+use super::invocation::{Invocation, describe_variable};
+use super::plan::Plan;
+use super::{Timing, digest};
 use crate::app::App;
 use crate::args::RunArgs;
 use crate::lease::{Held, describe_runs};
-use crate::output::{DIM, RED, quoted, say, warn};
+use crate::output::{DIM, RED, say, warn};
 
 /// A sync that is over sooner needs no progress bar.
 const LONG: Duration = Duration::from_millis(300);
+/// How many failed tests a digest names, and with how many lines of their messages.
+const DIGEST_TESTS: usize = 10;
+const DIGEST_LINES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mode {
@@ -47,7 +53,7 @@ impl Status {
             mode,
             is_debug: args.debug,
             is_followed_by_json: args.timing_json,
-            shows_variables: !args.allow_env.is_empty(),
+            shows_variables: !(args.allow_env.is_empty() && args.invocation.env_from_profile.is_empty()),
             started: Instant::now(),
             summary: None,
             progress: None,
@@ -76,7 +82,7 @@ impl Status {
         }
     }
 
-    pub fn synced(&mut self, held: &Held, synced: &Synced, timing: &Timing, command: Option<&Command>) {
+    pub fn synced(&mut self, held: &Held, synced: &Synced, timing: &Timing, command: Option<&Invocation>) {
         self.clear_progress();
         report_drift(&synced.applied);
         let (host, took, changed) =
@@ -96,29 +102,48 @@ impl Status {
                 true => format!("No changes detected, skipping sync ({took})"),
                 false => format!("sync complete in {took}"),
             });
-            let variables = command.filter(|_| self.shows_variables).map(|command| {
+            let variables = command.filter(|_| self.shows_variables).map(|Invocation { command, .. }| {
                 let forwarded =
                     command.variables.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"CRABBOX_"));
                 format!(
                     "env forwarded: {}",
-                    forwarded
-                        .map(|(name, value)| command::describe_variable(name, value))
-                        .collect::<Vec<_>>()
-                        .join(", ")
+                    forwarded.map(|(name, value)| describe_variable(name, value)).collect::<Vec<_>>().join(", ")
                 )
             });
-            let running = command.map(|command| match &command.program {
-                Program::Words(words) => format!("running on {host} {}", quoted(words)),
-                Program::Shell(source) => {
-                    format!("running on {host} {}", crabbox_tree::Shown(source.as_encoded_bytes()))
-                }
-            });
+            let running =
+                command.map(|command| format!("running on {host} {}", crabbox_tree::Shown(command.text().as_bytes())));
             [outcome, variables, running].into_iter().flatten().collect()
         });
     }
 
     pub fn is_quiet(&self) -> bool {
         self.mode == Mode::Quiet
+    }
+
+    /// A line for scripts and people alike.
+    pub fn note(&self, line: impl std::fmt::Display) {
+        if !self.is_quiet() {
+            say(line);
+        }
+    }
+
+    /// The failed tests, and after a failed run, where to look next.
+    pub fn digest(&self, held: &Held, plan: &Plan, witness: &Witness, timing: &Timing, code: u8) {
+        let (run, mut lines) = (&witness.recorder.run, Vec::new());
+        if let Some(results) = run.results.as_ref().filter(|results| results.bad() > 0) {
+            lines.push(format!("{RED}failed tests{RED:#} ({} of {}):", results.bad(), results.tests));
+            lines.extend(digest::failed_tests(results, DIGEST_TESTS, DIGEST_LINES));
+        }
+        let has_failed = code != 0 && timing.interrupted_by.is_none();
+        if let Some(invocation) = plan.invocation.as_ref().filter(|_| has_failed && !self.is_quiet()) {
+            let folder = std::path::Path::new(timing.fact("workdir")).join(invocation.command.folder.as_path());
+            lines.push(format!("{DIM}to look into it:"));
+            lines.extend(witness.is_recording.then(|| format!("  logs: crabbox logs {}", run.id)));
+            lines.push(format!("  box:  {}{DIM:#}", digest::way_in(held, folder.components().as_path())));
+        }
+        if !lines.is_empty() {
+            say(lines.join("\n"));
+        }
     }
 
     /// Ends a line that the command left open, if anything is to follow it.
@@ -139,18 +164,21 @@ impl Status {
         }
         self.lines(|| {
             let steps: Vec<_> = timing.steps.iter().map(|(name, took, _)| format!("{name}:{}", time(*took))).collect();
+            let phases: Vec<_> = timing.command_phases.iter().map(|(name, took)| format!("{}:{}", name.replace([' ', '\t', ','], "-"), time(*took))).collect();
+            let phases = if phases.is_empty() { String::new() } else { format!(" command_phases={}", phases.join(",")) };
+            let label = timing.known("label").map(|label| format!(" label={label:?}")).unwrap_or_default();
             let summary = format!(
-                "run summary lease={} bootstrap=0s sync={} command={command} total={total} end_to_end={} sync_skipped={} exit={code} sync_steps={}",
+                "run summary lease={} bootstrap=0s sync={} command={command} total={total} end_to_end={} sync_skipped={} exit={code} sync_steps={}{phases}",
                 time(timing.lease), time(timing.sync), time(timing.total()), timing.sync_skipped, steps.join(","),
             );
             let [provider, lease, slug, run, kind, repo, workdir, idle] =
                 ["provider", "leaseId", "slug", "runId", "machineType", "repoPath", "workdir", "idleTimeout"].map(|name| timing.fact(name));
             let details = format!(
-                "run details provider={provider} lease={lease} slug={slug} run={run} type={kind} repo={repo} workdir={workdir} actions=- stop_command={:?} idle_timeout={idle}",
+                "run details provider={provider} lease={lease} slug={slug} run={run}{label} type={kind} repo={repo} workdir={workdir} actions=- stop_command={:?} idle_timeout={idle}",
                 held.stop_command(),
             );
             let complete = timing.command.map(|_| format!("command complete in {command} total={total}"));
-            let failed = (code != 0).then(|| format!("remote command exited {code}"));
+            let failed = (code != 0 && timing.verdict.is_none()).then(|| format!("remote command exited {code}"));
             [complete, Some(summary), Some(details), failed].into_iter().flatten().collect()
         });
     }

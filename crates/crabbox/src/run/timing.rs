@@ -15,10 +15,15 @@ pub struct Timing {
     pub lease: Duration,
     pub sync: Duration,
     pub command: Option<Duration>,
+    /// The phases that the command named, after the time before the first.
+    pub command_phases: Vec<(String, Duration)>,
     /// Each step of the sync, with why it was skipped.
     pub steps: Vec<(&'static str, Duration, Option<&'static str>)>,
     pub sync_skipped: bool,
     pub interrupted_by: Option<i32>,
+    /// Why the run failed although its command succeeded.
+    pub verdict: Option<Failure>,
+    pub artifacts: Vec<Value>,
     /// What is known so far, under its JSON names.
     facts: Map<String, Value>,
 }
@@ -31,9 +36,12 @@ impl Timing {
             lease,
             sync,
             command: None,
+            command_phases: Vec::new(),
             steps: Vec::new(),
             sync_skipped: false,
             interrupted_by: None,
+            verdict: None,
+            artifacts: Vec::new(),
             facts,
         }
     }
@@ -43,7 +51,11 @@ impl Timing {
     }
 
     pub fn fact(&self, name: &str) -> &str {
-        self.facts.get(name).and_then(Value::as_str).unwrap_or("-")
+        self.known(name).unwrap_or("-")
+    }
+
+    pub fn known(&self, name: &str) -> Option<&str> {
+        self.facts.get(name).and_then(Value::as_str)
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -86,35 +98,55 @@ impl Timing {
 
     /// Prints the failure if there was one, then the JSON if it was asked for, and returns the exit code.
     pub fn finish(mut self, ended: Result<u8>, as_json: bool) -> u8 {
-        let code = match (&ended, self.interrupted_by) {
-            (Ok(code), _) => *code,
+        let code = self.settle(&ended);
+        self.print(as_json);
+        code
+    }
+
+    pub fn print(&self, as_json: bool) {
+        if as_json {
+            output::say(self.json());
+        }
+    }
+
+    pub fn json(&self) -> String {
+        serde_json::to_string(&self.facts).expect("JSON serializes")
+    }
+
+    /// Prints the failure if there was one, completes the facts, and returns the exit code.
+    pub fn settle(&mut self, ended: &Result<u8>) -> u8 {
+        let code = match (ended, self.interrupted_by) {
+            (Ok(code), _) => self.verdict.as_ref().map_or(*code, output::error),
             (Err(_), Some(signal)) => 128 + signal as u8,
             (Err(failure), None) => output::error(failure),
         };
-        let (status, error_kind) = match &ended {
+        let (status, error_kind) = match ended {
             Ok(0) => ("succeeded", None),
             _ if self.interrupted_by.is_some() => ("canceled", Some("canceled")),
             Ok(_) => ("failed", Some("command-exit")),
             Err(failure) if failure.cause == Cause::Timeout => ("timed-out", Some("timeout")),
             Err(_) => ("failed", Some("provider-error")),
         };
-        let blocked = ended.err().filter(|_| self.interrupted_by.is_none()).map(|failure| match failure.kind {
-            FailureKind::Unreachable => ("ssh", "true"),
-            FailureKind::Sync => ("sync", "unknown"),
-            FailureKind::Usage | FailureKind::NotFound => ("unknown", "false"),
-            FailureKind::Other | FailureKind::Remote => ("unknown", "unknown"),
-        });
+        let blocked =
+            ended.as_ref().err().filter(|_| self.interrupted_by.is_none()).map(|failure| match failure.kind {
+                FailureKind::Unreachable => ("ssh", "true"),
+                FailureKind::Sync => ("sync", "unknown"),
+                FailureKind::Usage | FailureKind::NotFound => ("unknown", "false"),
+                FailureKind::Other | FailureKind::Remote => ("unknown", "unknown"),
+            });
         let phase = |&(name, time, skipped): &(_, Duration, Option<&str>)| {
             output::present(
                 json!({ "name": name, "ms": nonzero(time), "skipped": skipped.map(|_| true), "reason": skipped }),
             )
         };
+        let named = self.command_phases.iter().map(|(name, time)| json!({ "name": name, "ms": millis(*time) }));
         self.note(json!({
             "leaseMs": nonzero(self.lease),
             "syncMs": millis(self.sync),
             "syncPhases": (!self.steps.is_empty()).then(|| self.steps.iter().map(phase).collect::<Vec<_>>()),
             "syncSkipped": self.sync_skipped,
             "commandMs": millis(self.command.unwrap_or_default()),
+            "commandPhases": (!self.command_phases.is_empty()).then(|| named.collect::<Vec<_>>()),
             "totalMs": millis(self.total() - self.lease),
             "endToEndMs": millis(self.total()),
             "exitCode": code,
@@ -122,14 +154,12 @@ impl Timing {
             "errorKind": error_kind,
             "blockedStage": blocked.map(|(stage, _)| stage),
             "retryLikely": blocked.map(|(_, retry)| retry),
+            "artifacts": (!self.artifacts.is_empty()).then_some(&self.artifacts),
         }));
-        if as_json {
-            output::say(Value::Object(self.facts));
-        }
         code
     }
 
-    fn note(&mut self, facts: Value) {
+    pub fn note(&mut self, facts: Value) {
         self.facts.extend(output::present(facts));
     }
 }

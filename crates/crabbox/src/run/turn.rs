@@ -1,18 +1,20 @@
 //! One turn on a lease that is held: sync, run, and bring back what is asked for. `run` and `watch` share it.
 
 use std::sync::mpsc;
-use std::time::Instant;
 
 use crabbox_agent::supervisor::Launch;
-use crabbox_client::{Done, Follow, Forwards, Interrupts, Job, Loan, Request, SyncJob, Synced, write_stream};
+use crabbox_client::{Done, Event, Follow, Forwards, Interrupts, Job, Loan, Request, SyncJob, Synced};
 use crabbox_config::keys;
 use crabbox_providers::Pipe;
 use crabbox_source::Limits;
 use crabbox_tree::TreeId;
-use crabbox_wire::{Command, Result, Run, RunId, Sharing, Stdin, Then, Verify, Viewer};
+use crabbox_wire::{Command, Result, Run, RunId, Sharing, Stdin, Stream, Then, Verify, Viewer};
 
+use super::evidence::{Harvest, Witness};
+use super::invocation::{self, Invocation};
+use super::plan::Plan;
 use super::status::Status;
-use super::{Timing, command, live, pull};
+use super::{Timing, live, pull};
 use crate::args::RunArgs;
 use crate::commands::Whereabouts;
 use crate::lease::Held;
@@ -35,12 +37,22 @@ pub struct Watching<'a> {
     pub on_tree: &'a (dyn Fn(TreeId) + Sync),
 }
 
+/// Those who hear of each step: for the user, for `--timing-json`, and for the history.
+pub(super) struct Observers<'a> {
+    pub status: &'a mut Status,
+    pub timing: &'a mut Timing,
+    pub witness: &'a mut Witness,
+}
+
 impl Turn<'_> {
-    /// Returns the command's exit code. There is no command with `--sync-only`.
-    pub(super) fn take(&self, command: Option<Command>, status: &mut Status, timing: &mut Timing) -> Result<u8> {
+    /// Returns the run's exit code. There is no command with `--sync-only`.
+    pub(super) fn take(&self, plan: &Plan, observers: &mut Observers) -> Result<u8> {
+        let Observers { status, timing, witness } = observers;
+        timing.leased(self.held, Some(self.id));
+        witness.leased(self.held, timing);
         let (held, target) = (self.held, self.held.target()?);
         let _in_use = held.app.store().mark_in_use(&held.lease);
-        let planned = command.map(|command| self.plan(command));
+        let planned = plan.invocation.as_ref().map(|invocation| self.prepare(invocation));
         let is_local = matches!(target.pipe, Pipe::Local { .. });
         let then = match planned.clone() {
             Some((run, _)) if is_local => Then::Hold(run),
@@ -48,33 +60,45 @@ impl Turn<'_> {
             None => Then::Nothing,
         };
         let request = Request { target, job: Job::Sync(Box::new(sync_job(held, self.args, self.id, then)?)) };
-        let borrowed =
-            held.app.access()?.borrow(request, self.interrupts, &mut |event| status.event(held, self.id, event));
+        witness.recorder.event("sync.started", "sync", "");
+        let borrowed = held.app.access()?.borrow(request, self.interrupts, &mut |event| {
+            // The sync goes on elsewhere, so this is the time to make the run's journal.
+            if matches!(event, Event::Opened(..)) {
+                witness.recorder.flush();
+            }
+            status.event(held, self.id, event);
+        });
         status.clear_progress();
         let mut loan = borrowed?;
         let Done::Synced(synced) = loan.done.clone() else { unreachable!("a sync ends as one") };
         self.report_tree(synced.tree);
         timing.synced(&synced, !self.args.no_sync);
-        status.synced(held, &synced, timing, planned.as_ref().map(|(_, command)| command));
+        status.synced(held, &synced, timing, plan.invocation.as_ref());
+        witness.recorder.event("sync.finished", "synced", "");
 
         let Some((run, command)) = planned else {
             loan.give_back();
             return output::print([b"synced ", synced.workdir.as_encoded_bytes(), b"\n"].concat()).map(|()| 0);
         };
-        let base = if is_local { command::local_base(&held.app) } else { Vec::new() };
+        let base = if is_local { invocation::local_base(&held.app) } else { Vec::new() };
         let launch = Launch { run, command, base, workdir: synced.workdir.clone(), is_direct: true };
         let code = if self.args.detach {
-            self.detach(&mut loan, &launch, is_local)
+            self.detach(&mut loan, &launch, is_local)?;
+            witness.recorder.event("run.detached", crabbox_records::Run::DETACHED, "");
+            0
         } else {
-            self.attend(&mut loan, &launch, is_local, &synced, status, timing)
-        }?;
+            let code = self.attend(&mut loan, &launch, is_local, &synced, observers)?;
+            let Observers { status, timing, witness } = observers;
+            let harvest = Harvest { id: self.id, plan, loan: &mut loan, witness, status, timing };
+            if self.interrupts.first().is_some() { code } else { harvest.gather(code) }
+        };
         loan.give_back();
         Ok(code)
     }
 
-    fn plan(&self, mut command: Command) -> (Run, Command) {
-        let (args, lease) = (self.args, &self.held.lease);
-        command::add_identity(&mut command, lease, self.id);
+    fn prepare(&self, invocation: &Invocation) -> (Run, Command) {
+        let (args, lease, mut command) = (self.args, &self.held.lease, invocation.command.clone());
+        invocation::add_identity(&mut command, lease, self.id);
         if args.detach || self.watching.is_some() {
             command.stdin = Stdin::Empty;
         }
@@ -83,15 +107,15 @@ impl Turn<'_> {
             (_, true) => Sharing::Nobody,
             _ => Sharing::SameTree,
         };
-        (Run { id: self.id, lease: lease.id.clone(), program: command::program_name(&command), sharing }, command)
+        (Run { id: self.id, lease: lease.id.clone(), program: invocation.name.clone(), sharing }, command)
     }
 
-    fn detach(&self, loan: &mut Loan, launch: &Launch, is_local: bool) -> Result<u8> {
+    fn detach(&self, loan: &mut Loan, launch: &Launch, is_local: bool) -> Result<()> {
         Whereabouts::note(self.held, self.id)?.keep();
         if is_local {
             loan.detach_here(launch)?;
         }
-        output::print_lines([self.id]).map(|()| 0)
+        output::print_lines([self.id])
     }
 
     fn attend(
@@ -100,18 +124,18 @@ impl Turn<'_> {
         launch: &Launch,
         is_local: bool,
         synced: &Synced,
-        status: &Status,
-        timing: &mut Timing,
+        Observers { status, timing, witness }: &mut Observers,
     ) -> Result<u8> {
         // Without the note, only `attach` and `cancel` from elsewhere are lost.
-        let (whereabouts, started) = (Whereabouts::note(self.held, self.id).ok(), Instant::now());
+        let whereabouts = Whereabouts::note(self.held, self.id).ok();
+        witness.command_started();
         let follow = Follow {
             viewer: Viewer { run: self.id, seen: 0, is_owner: true },
             stdin: launch.command.stdin,
             grace: launch.command.grace.unwrap_or_default(),
             forwards: self.forwards,
             interrupts: self.interrupts,
-            sink: &mut write_stream,
+            sink: &mut |stream, bytes| witness.output(stream, bytes),
             notify: &mut |notice| super::status::notice(self.held, notice),
         };
         let (_running, ended) = mpsc::channel();
@@ -119,9 +143,9 @@ impl Turn<'_> {
             live::keep_syncing(self.held, self.args, tree, ended)?;
         }
         let exit = if is_local { loan.run_here(launch, follow) } else { loan.follow(follow) };
-        timing.command = Some(started.elapsed());
+        witness.command_ended(exit.as_ref().ok().map(|exit| exit.code), timing);
         let exit = exit.inspect_err(|_| whereabouts.into_iter().for_each(Whereabouts::keep))?;
-        if exit.left_line_open {
+        if exit.left_line_open && !witness.is_captured(Stream::Stderr) {
             status.end_line();
         }
         match synced.tree {

@@ -1,0 +1,229 @@
+//! `doctor`: checks each thing that a run depends on, and says how to fix it.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crabbox_client::{Job, Program};
+use crabbox_config::{Layer, keys};
+use crabbox_records::Store;
+use crabbox_source::human_bytes;
+use crabbox_tree::{TreeId, sys};
+use crabbox_wire::{Failure, FailureKind, Result};
+use serde::Serialize;
+use serde_json::json;
+
+use super::init;
+use super::records::History;
+use crate::app::App;
+use crate::args::DoctorArgs;
+use crate::lease::Held;
+use crate::{output, run};
+
+#[derive(Serialize)]
+struct Check {
+    status: &'static str,
+    check: &'static str,
+    message: String,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    details: BTreeMap<&'static str, String>,
+}
+
+#[derive(Default)]
+struct Report {
+    provider: &'static str,
+    checks: Vec<Check>,
+}
+
+/// Returns the exit code, which is 1 if a check failed.
+pub fn doctor(program: &Program, args: &DoctorArgs) -> Result<u8> {
+    let mut report = Report::default();
+    let loaded = App::load(program.clone()).map(|app| ("valid and trusted", app));
+    if let Some(app) = report.require("config", loaded, "correct that line") {
+        report.client(&app);
+        let host = report.remote(app.clone(), args);
+        report.sandbox(&app, host);
+    }
+    let is_ok = report.checks.iter().all(|check| check.status != "failed");
+    if args.json {
+        output::print_json(&json!({ "ok": is_ok, "provider": report.provider, "checks": report.checks }))?;
+    } else {
+        output::print_lines(report.checks.iter().map(|Check { status, check, message, details }| {
+            let fix = details.get("fix").map(|fix| format!("; fix: {fix}")).unwrap_or_default();
+            format!("{status:<7} {check:<12} {}{fix}", message.replace('\n', "; "))
+        }))?;
+    }
+    Ok(u8::from(!is_ok))
+}
+
+impl Report {
+    fn client(&mut self, app: &App) {
+        let state = &app.around.places.state;
+        let writable = sys::make_private(state).map_err(Failure::from).and_then(|()| {
+            let trial = state.join("doctor");
+            Ok(sys::write_private(&trial, b"trial").and_then(|()| crabbox_tree::remove_all(&trial))?)
+        });
+        let writable = writable.map(|()| (format!("{} is writable", state.display()), ()));
+        self.require("state", writable.map_err(|failure| failure.hint("set XDG_STATE_HOME to a writable folder")), "");
+        self.history(app);
+        self.keeper(app);
+
+        let scan = app
+            .source()
+            .and_then(|source| app.access()?.next_tree(&source, TreeId::EMPTY, TreeId::EMPTY, Duration::ZERO));
+        let scan = scan.and_then(|tree| Ok((format!("{} can be synced", app.root()?.display()), tree.advice)));
+        if let Some(setting) = self.require("checkout", scan, "see `crabbox sync-plan`").flatten() {
+            self.warn("events", "the checkout is scanned on every run, which is slower", format!("raise {setting}"));
+        }
+        for (manifest, path) in app.root.iter().flat_map(|root| init::detect::outside_dependencies(root)) {
+            self.warn("dependencies", init::outside(&manifest, &path), init::OUTSIDE_FIX);
+        }
+    }
+
+    fn history(&mut self, app: &App) {
+        let folder = app.around.places.records();
+        match Store::open(&folder).trouble() {
+            Some(trouble) => self.warn("history", trouble, format!("free some space, or remove {}", folder.display())),
+            None if app.config.get(&keys::HISTORY_ENABLED) => {
+                self.pass("history", format!("kept in {}", folder.display()))
+            }
+            None => self.pass("history", "turned off"),
+        }
+    }
+
+    fn keeper(&mut self, app: &App) {
+        let (slow, folder) = ("so every run connects and scans anew", socket_folder(app));
+        let try_socket = || {
+            let scratch = tempfile::tempdir_in(&folder)?;
+            let _listener = UnixListener::bind(scratch.path().join("s"))?;
+            UnixStream::connect(scratch.path().join("s"))
+        };
+        if app.around.switch("CRABBOX_NO_KEEPER").unwrap_or(true) {
+            self.warn("keeper", format!("turned off, {slow}"), "unset CRABBOX_NO_KEEPER");
+        } else if let Err(error) = try_socket() {
+            self.warn(
+                "keeper",
+                format!("no socket ({error}), {slow}"),
+                format!("allow Unix sockets in {}", folder.display()),
+            );
+        } else {
+            self.pass("keeper", format!("Unix sockets work in {}", folder.display()));
+        }
+    }
+
+    /// Returns the box's address, unless it is this machine.
+    fn remote(&mut self, app: App, args: &DoctorArgs) -> Option<String> {
+        let chosen = choose_box(app, args);
+        self.provider = chosen.as_ref().map_or("", |held| held.provider.name());
+        let address = chosen.as_ref().ok().filter(|held| held.provider.name() != "local").map(Held::endpoint);
+        let reached = chosen.and_then(|held| {
+            let (loan, name) = (held.borrow(Job::Connect)?, address.as_deref().unwrap_or("this machine"));
+            Ok((format!("the agent answers on {name} (provider {})", held.provider.name()), (held, loan)))
+        });
+        let Some((held, mut loan)) = self.require("box", reached, "check that plain ssh reaches it") else {
+            return address;
+        };
+
+        let measured = loan.ping().map(|ping| {
+            let (millis, rate) = (ping.round_trip.as_secs_f64() * 1000.0, ping.bytes_per_second as u64);
+            (format!("round trip {millis:.2} ms, {}/s to the box", human_bytes(rate)), (millis, rate))
+        });
+        if let Some((millis, rate)) = self.require("link", measured, "try again") {
+            let details = [("roundTripMs", format!("{millis:.3}")), ("bytesPerSecond", rate.to_string())];
+            self.checks.last_mut().expect("it was just added").details.extend(details);
+        }
+        match loan.can_detach() {
+            Ok(()) => self.pass("detach", "commands can outlive the connection"),
+            Err(failure) => {
+                self.warn("detach", format!("--detach is refused: {failure}"), failure.hint.unwrap_or_default())
+            }
+        }
+        loan.give_back();
+        if let Some(unmet) = run::unmet_needs(&held, args.profile.as_deref()).transpose() {
+            let met = unmet.and_then(|unmet| match unmet.trim() {
+                "" => Ok(("the box has what the profile needs", ())),
+                unmet => Err(FailureKind::Remote.because(unmet)),
+            });
+            self.require("profile", met, "install it on the box, or choose another box");
+        }
+        if !held.is_recorded {
+            held.release(false).unwrap_or_else(output::warn);
+        }
+        address
+    }
+
+    fn sandbox(&mut self, app: &App, address: Option<String>) {
+        let needs = match address {
+            Some(address) => {
+                format!("running ssh, reading ~/.ssh and the ssh agent's socket, and the network to {address}")
+            }
+            None => {
+                let configured = app.config.get(&keys::WORK_ROOT);
+                format!("writing to {}", configured.as_deref().unwrap_or("~/.local/share/crabbox/work"))
+            }
+        };
+        let (state, sockets) = (app.around.places.state.display(), socket_folder(app));
+        let speed =
+            format!("for speed, also Unix sockets in {} and a process that outlives the command", sockets.display());
+        self.add("info", "sandbox", format!("a sandbox must allow writing to {state}, and {needs}; {speed}"), None);
+    }
+
+    /// Adds a check that must pass. `fix` is for a failure that brings no hint of its own.
+    fn require<T>(&mut self, check: &'static str, outcome: Result<(impl Display, T)>, fix: &str) -> Option<T> {
+        match outcome {
+            Ok((message, value)) => {
+                self.pass(check, message);
+                Some(value)
+            }
+            Err(failure) => {
+                self.add("failed", check, failure.message, Some(failure.hint.unwrap_or_else(|| fix.into())));
+                None
+            }
+        }
+    }
+
+    fn pass(&mut self, check: &'static str, message: impl Display) {
+        self.add("ok", check, message.to_string(), None);
+    }
+
+    fn warn(&mut self, check: &'static str, message: impl Display, fix: impl Display) {
+        self.add("warning", check, message.to_string(), Some(fix.to_string()));
+    }
+
+    fn add(&mut self, status: &'static str, check: &'static str, message: String, fix: Option<String>) {
+        self.checks.push(Check { status, check, message, details: fix.map(|fix| ("fix", fix)).into_iter().collect() });
+    }
+}
+
+fn choose_box(mut app: App, args: &DoctorArgs) -> Result<Held> {
+    args.place.apply(&mut app.config)?;
+    let earlier =
+        args.from_run.as_deref().map(|id| History::open()?.find(Some(id))).transpose()?.map(|record| record.run);
+    let held = match (earlier, &args.id) {
+        (Some(run), _) if app.store().find(&run.lease_id)?.is_some() => Held::find(app, &run.lease_id, None)?,
+        (None, Some(id)) => Held::find(app, id, args.place.provider.as_deref())?.alive()?,
+        (None, None) => Held::acquire(app, None)?,
+        (Some(run), _) => {
+            app.config.set(&keys::PROVIDER, &run.provider, Layer::Flag, &run.id)?;
+            let held = Held::acquire(app, None)?;
+            if held.provider.name() != "local" && held.lease.id != run.lease_id {
+                let ended =
+                    FailureKind::NotFound.because(format!("the lease of {}, {}, has ended", run.id, run.lease_id));
+                return Err(ended.hint("name its machine with `--host NAME`"));
+            }
+            held
+        }
+    };
+    held.check_flags(&args.place).map(|()| held)
+}
+
+fn socket_folder(app: &App) -> PathBuf {
+    app.around
+        .variable("XDG_RUNTIME_DIR")
+        .map(Path::new)
+        .filter(|folder| folder.is_dir())
+        .unwrap_or("/tmp".as_ref())
+        .into()
+}

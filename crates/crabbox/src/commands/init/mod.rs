@@ -1,0 +1,97 @@
+//! `init`: a config that fits the project, and a guide for coding agents.
+
+pub mod detect;
+
+use std::fmt::Write;
+use std::path::Path;
+
+use crabbox_wire::{FailureKind, Result};
+
+use self::detect::Toolchain;
+use crate::app::Surroundings;
+use crate::args::InitArgs;
+use crate::output;
+
+const GUIDE: &str = include_str!("guide.md");
+
+const SETTINGS: &str = "\
+# Files that Git ignores are never sent. To leave out more:
+# sync:
+#   exclude: [docs/videos]
+
+# To list the failed tests after each run:
+# results:
+#   auto: true
+";
+
+pub fn init(args: &InitArgs) -> Result<()> {
+    // The config is not read, so that `--force` can replace one that is broken.
+    let here = Surroundings::current()?.here;
+    let root = crabbox_source::Location::find(&here).map_err(crabbox_client::source_failure)?.root;
+    let toolchains = detect::toolchains(&root);
+    let guide = GUIDE.replace("{{command}}", toolchains.first().map_or("make test", |first| &first.test));
+    let mut files = vec![(&args.config, config(&toolchains, args.detect))];
+    files.extend(args.skill.iter().map(|path| (path, guide.clone())));
+
+    if let Some((path, _)) = files.iter().find(|(path, _)| !args.force && root.join(path).symlink_metadata().is_ok()) {
+        let exists = FailureKind::Usage.because(format!("{} exists, so nothing was written", path.display()));
+        return Err(exists.hint("`crabbox init --force` replaces it"));
+    }
+    for (path, text) in &files {
+        replace(&root.join(path), text)
+            .map_err(|error| FailureKind::Usage.because(format!("cannot write {}: {error}", path.display())))?;
+        output::print_lines([format!("wrote {}", path.display())])?;
+    }
+    for (manifest, path) in detect::outside_dependencies(&root) {
+        output::warn(format_args!("{}; {OUTSIDE_FIX}", outside(&manifest, &path)));
+    }
+    output::say(match &toolchains[..] {
+        [] => "found no tests to run; try `crabbox run -- COMMAND`".into(),
+        _ if args.detect => "next: `crabbox job run detected`".into(),
+        all => format!("next: `crabbox run --preset {}`", preset_name(all, &all[0])),
+    });
+    Ok(())
+}
+
+pub const OUTSIDE_FIX: &str = "move it into the checkout, or depend on a published version";
+
+pub fn outside(manifest: &str, path: &str) -> String {
+    let line = format!("{manifest} depends on {path}, which is outside the checkout and will not be on the box");
+    crabbox_tree::Shown(line.as_bytes()).to_string()
+}
+
+fn config(toolchains: &[Toolchain], has_job: bool) -> String {
+    let mut text =
+        String::from("# Settings that everyone shares. Name your own box with `crabbox config set-host NAME`.\n\n");
+    if !toolchains.is_empty() {
+        text.push_str("presets:\n");
+        for toolchain in toolchains {
+            let _ = writeln!(text, "  {}:\n    command: {}", preset_name(toolchains, toolchain), toolchain.test);
+        }
+        if has_job {
+            let steps = toolchains
+                .iter()
+                .flat_map(|toolchain| toolchain.install.as_deref().into_iter().chain([&*toolchain.test]));
+            let _ = writeln!(
+                text,
+                "\njobs:\n  detected:\n    shell: true\n    command: {}",
+                steps.collect::<Vec<_>>().join(" && ")
+            );
+        }
+        text.push('\n');
+    }
+    text + SETTINGS
+}
+
+fn preset_name(all: &[Toolchain], toolchain: &Toolchain) -> &'static str {
+    if all.len() == 1 { "test" } else { toolchain.name }
+}
+
+/// A symlink there is replaced, not written through.
+fn replace(path: &Path, text: &str) -> std::io::Result<()> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    if path.is_symlink() {
+        std::fs::remove_file(path)?;
+    }
+    std::fs::write(path, text)
+}

@@ -1,0 +1,96 @@
+//! `job list` and `job run`. A job stands for one `crabbox run`, and becomes exactly those words.
+
+use std::ffi::OsString;
+
+use crabbox_config::entries::Map;
+use crabbox_config::entries::job::{self, Stop};
+use crabbox_config::{Config, Scalar};
+use crabbox_wire::{FailureKind, Result};
+use serde_json::json;
+
+use crate::app::App;
+use crate::args::{self, JobArgs, JobCommand};
+use crate::run::{entry, words_of};
+use crate::{output, run};
+
+/// Returns the exit code.
+pub fn job(app: App, command: &JobCommand) -> Result<u8> {
+    match command {
+        JobCommand::List { json } => list(&app.config, *json).map(|()| 0),
+        JobCommand::Run(args) => start(app, args),
+    }
+}
+
+fn list(config: &Config, as_json: bool) -> Result<()> {
+    let jobs: Vec<_> = config.entries(Map::Jobs).map(|(name, job)| (name, job.get(&job::COMMAND))).collect();
+    if as_json {
+        let describe = |(name, command): &(_, _)| output::present(json!({ "name": name, "command": command }));
+        return output::print_json(&jobs.iter().map(describe).collect::<Vec<_>>());
+    }
+    if jobs.is_empty() {
+        output::say("the config has no jobs; `crabbox init --detect` writes a first one");
+    }
+    let width = jobs.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+    output::print_lines(jobs.iter().map(|(name, command)| {
+        let line = format!("{name:width$}  {}", command.as_deref().map_or("-", str::trim));
+        crabbox_tree::Shown(line.as_bytes()).to_string()
+    }))
+}
+
+fn start(mut app: App, args: &JobArgs) -> Result<u8> {
+    let words = run_words(entry(&[&app.config], Map::Jobs, &args.name)?, args)?;
+    if args.dry_run {
+        let line = shlex::try_join(words.iter().map(String::as_str)).expect("settings and arguments hold no NUL");
+        return output::print_lines([format!("crabbox {line}")]).map(|()| 0);
+    }
+    let run_args = args::parse_run(&Vec::from_iter(words.into_iter().map(OsString::from)))?;
+    app.around.here = app.root()?.to_owned();
+    std::env::set_current_dir(&app.around.here).map_err(|error| FailureKind::Other.because(error))?;
+    Ok(run::run(|| Ok(app), &run_args))
+}
+
+fn run_words(job: &Config, args: &JobArgs) -> Result<Vec<String>> {
+    let bad = |what| FailureKind::Usage.because(format!("job {} {what}", args.name));
+    if job.get(&job::HYDRATE_ACTIONS) && !args.no_hydrate {
+        return Err(bad("sets hydrate.actions, and this crabbox cannot run workflows").hint("pass `--no-hydrate`"));
+    }
+    fn texts<T: Scalar>(values: impl IntoIterator<Item = T>) -> Vec<String> {
+        let text = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        values.into_iter().map(|value| text(value.show())).collect()
+    }
+    let is_new = args.id.is_none();
+    let stop = args.stop.unwrap_or(job.get(&job::STOP));
+    let valued = [
+        ("id", texts(args.id.clone())),
+        ("provider", texts(job.get(&job::PROVIDER).filter(|_| is_new))),
+        ("ttl", texts(job.get(&job::TTL).filter(|_| is_new))),
+        ("idle-timeout", texts(job.get(&job::IDLE_TIMEOUT).filter(|_| is_new))),
+        ("profile", texts(job.get(&job::PROFILE))),
+        ("stop-after", texts((stop != Stop::Auto).then_some(stop))),
+        ("label", vec![job.get(&job::LABEL).unwrap_or_else(|| format!("job {}", args.name))]),
+        ("junit", texts(job.get(&job::JUNIT))),
+        ("artifact-glob", texts(job.get(&job::ARTIFACT_GLOBS))),
+        ("require-artifact", texts(job.get(&job::REQUIRED_ARTIFACTS))),
+        ("download", texts(job.get(&job::DOWNLOADS))),
+    ];
+    let mut words = vec!["run".to_owned()];
+    for (flag, values) in valued {
+        words.extend(values.into_iter().flat_map(|value| match value.starts_with('-') {
+            true => vec![format!("--{flag}={value}")],
+            false => vec![format!("--{flag}"), value],
+        }));
+    }
+    words.extend(job.get(&job::CHECKSUM).map(|is_on| format!("--checksum={is_on}")));
+    let switches =
+        [("no-sync", &job::NO_SYNC), ("sync-only", &job::SYNC_ONLY), ("force-sync-large", &job::FORCE_SYNC_LARGE)];
+    words.extend(switches.into_iter().filter(|(_, key)| job.get(key)).map(|(flag, _)| format!("--{flag}")));
+    match job.get(&job::COMMAND) {
+        None if job.get(&job::SYNC_ONLY) => {}
+        None => return Err(bad("has no command").hint("give it `command`, or `syncOnly: true`")),
+        Some(command) => match words_of(&command).filter(|_| !job.get(&job::SHELL)) {
+            Some(command) => words.extend(["--".into()].into_iter().chain(command)),
+            None => words.extend(["--shell".into(), "--".into(), command]),
+        },
+    }
+    Ok(words)
+}

@@ -1,0 +1,186 @@
+//! Follows one run, and writes down what it sees.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use crabbox_config::keys;
+use crabbox_evidence::PhaseScanner;
+use crabbox_records::{Record, Recorder, Run, Secrets, State, Store};
+use crabbox_wire::{Failure, Result, RunId, Stream};
+use serde_json::json;
+
+use crate::app::{App, Surroundings};
+use crate::lease::Held;
+use crate::output::{self, warn};
+use crate::run::plan::Plan;
+use crate::run::{Timing, local};
+
+/// Later markers are only output.
+const MAX_PHASES: usize = 200;
+
+pub struct Witness {
+    pub recorder: Recorder,
+    pub is_recording: bool,
+    captures: [Option<(PathBuf, File)>; 2],
+    scanners: [PhaseScanner; 2],
+    /// When the command started, and then each phase that it named.
+    phases: Vec<(String, Instant)>,
+    timing_record: Option<(PathBuf, File)>,
+}
+
+impl Witness {
+    /// Only the files that flags name are touched yet.
+    pub fn new(app: &App, plan: &Plan, id: RunId, label: &str) -> Result<Self> {
+        let (words, secrets) =
+            plan.invocation.as_ref().map(|it| (it.words.clone(), it.secrets.clone())).unwrap_or_default();
+        let first_of = |names: &[&str]| names.iter().find_map(|name| app.around.variable(name)).unwrap_or_default();
+        let run = Run {
+            id: id.to_string(),
+            owner: first_of(&["CRABBOX_OWNER", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL", "USER"])
+                .display()
+                .to_string(),
+            org: first_of(&["CRABBOX_ORG"]).display().to_string(),
+            repo_path: plan.home.display().to_string(),
+            command: words,
+            label: secrets.mask(label),
+            started_at: jiff::Timestamp::now(),
+            ..Run::default()
+        };
+        let open = |path: &Option<PathBuf>, appends| {
+            path.clone().map(|path| Ok((path.clone(), local::open(&path, appends)?))).transpose()
+        };
+        let [stdout, stderr] = plan.wanted.captures.each_ref().map(|path| -> Result<_> { open(path, false) });
+        let is_recording = app.config.get(&keys::HISTORY_ENABLED);
+        let mut recorder = Recorder::new(is_recording.then(|| app.around.places.records()), run, secrets);
+        recorder.event("run.started", "starting", "");
+        recorder.event("leasing.started", "leasing", "");
+        Ok(Self {
+            recorder,
+            is_recording,
+            captures: [stdout?, stderr?],
+            scanners: Default::default(),
+            phases: Vec::new(),
+            timing_record: open(&plan.wanted.timing_record, true)?,
+        })
+    }
+
+    pub fn leased(&mut self, held: &Held, timing: &mut Timing) {
+        let (run, lease) = (&mut self.recorder.run, &held.lease);
+        (run.lease_id, run.slug, run.provider) = (lease.id.clone(), lease.slug.clone(), lease.provider.clone());
+        (run.target, run.server_type) = ("linux".into(), held.machine_type().into());
+        timing.note(json!({ "label": (!run.label.is_empty()).then_some(&run.label) }));
+        self.recorder.event("lease.created", "leased", "");
+    }
+
+    pub fn command_started(&mut self) {
+        self.phases.push(("user-command".into(), Instant::now()));
+        self.recorder.event("command.started", "command", "");
+        self.recorder.flush();
+    }
+
+    pub fn is_captured(&self, stream: Stream) -> bool {
+        self.captures[stream as usize].is_some()
+    }
+
+    /// Passes a chunk of the command's output on to where the user wants it.
+    pub fn output(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        let written = match &mut self.captures[stream as usize] {
+            Some((path, file)) => file
+                .write_all(bytes)
+                .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))),
+            None => crabbox_client::write_stream(stream, bytes),
+        };
+        for name in self.scanners[stream as usize].push(bytes).iter().take(MAX_PHASES + 1 - self.phases.len()) {
+            let name = self.recorder.event("command.phase", name, "").phase.clone();
+            self.phases.push((name, Instant::now()));
+        }
+        match stream {
+            _ if self.is_captured(stream) => {}
+            Stream::Stdout => self.recorder.output(crabbox_records::Stream::Stdout, bytes),
+            Stream::Stderr => self.recorder.output(crabbox_records::Stream::Stderr, bytes),
+        }
+        written
+    }
+
+    /// There is no code if the box was lost.
+    pub fn command_ended(&mut self, code: Option<u8>, timing: &mut Timing) {
+        let now = Instant::now();
+        let ends = self.phases.iter().skip(1).map(|(_, start)| *start).chain([now]);
+        timing.command = self.phases.first().map(|(_, start)| now - *start);
+        if self.phases.len() > 1 {
+            timing.command_phases =
+                self.phases.iter().zip(ends).map(|((name, start), end)| (name.clone(), end - *start)).collect();
+        }
+        self.recorder.end_output();
+        if code.is_some() {
+            self.recorder.event("command.finished", "command", "").exit_code = code;
+        }
+    }
+
+    /// Tells a caller which lease to use again and to stop, while the run is still to come.
+    pub fn write_lease(&self, plan: &Plan, held: &Held, is_reused: bool) -> Result<()> {
+        let Some(path) = &plan.wanted.lease_output else { return Ok(()) };
+        let handle = json!({
+            "provider": held.provider.name(),
+            "leaseId": held.lease.id,
+            "slug": held.lease.slug,
+            "reused": is_reused,
+            "kept": true,
+            "runId": self.recorder.run.id,
+            "cleanupCommand": held.stop_command(),
+        });
+        local::write(path, format!("{handle:#}\n").as_bytes()).map(drop)
+    }
+
+    /// Whatever goes wrong here, the run's outcome stands.
+    pub fn finish(mut self, timing: &Timing, failure: Option<&Failure>, code: u8) {
+        let is_detached = self.recorder.run.phase == Run::DETACHED;
+        if let Some(failure) = failure {
+            self.recorder.event("run.failed", "failed", &failure.message).exit_code = Some(code);
+        }
+        if timing.is_stopped() {
+            self.recorder.event("lease.released", "released", "");
+        }
+        let run = &mut self.recorder.run;
+        (run.sync_ms, run.command_ms) =
+            (timing.sync.as_millis() as u64, timing.command.unwrap_or_default().as_millis() as u64);
+        [run.blocked_stage, run.retry_likely] =
+            ["blockedStage", "retryLikely"].map(|name| timing.known(name).unwrap_or_default().into());
+        if !is_detached {
+            run.end(code);
+        }
+        if let Some((path, mut file)) = self.timing_record {
+            let line = self.recorder.secrets().mask(&format!("{}\n", timing.json()));
+            file.write_all(line.as_bytes()).unwrap_or_else(|error| warn(local::cannot_write(&path, error)));
+        }
+        self.recorder.finish().unwrap_or_else(warn_of_history);
+    }
+}
+
+/// Writes down how a detached run ended, with no code if it was canceled. Its output is left out: the values to
+/// hide in it went with the client that started it.
+pub fn settle_detached(id: RunId, code: Option<u8>) {
+    let Ok(folder) = Surroundings::current().map(|around| around.places.records()) else { return };
+    let is_open = |record: &Record| record.run.exit_code.is_none() && record.is_detached();
+    let Some(record) = Store::open(&folder).record(&id.to_string()).filter(is_open) else { return };
+    let mut recorder = Recorder::resume(Some(folder), record, Secrets::default());
+    match code {
+        Some(code) => {
+            recorder.event("command.finished", "command", "").exit_code = Some(code);
+            recorder.run.end(code);
+            // When it ended is not known, only that it has.
+            recorder.run.duration_ms = 0;
+        }
+        None => {
+            recorder.event("run.failed", "canceled", "canceled");
+            recorder.run.state = State::Failed;
+        }
+    }
+    recorder.finish().unwrap_or_else(warn_of_history);
+}
+
+fn warn_of_history(error: crabbox_records::Error) {
+    output::warn(format_args!("trouble with the history of runs: {error}; `crabbox doctor` checks it"));
+}

@@ -1,0 +1,126 @@
+//! `{{name}}` in presets and proof templates.
+
+use std::collections::BTreeMap;
+
+use crabbox_wire::{FailureKind, Result};
+
+/// Starts the names of the shell variables that hold values.
+pub const OUR_PREFIX: &str = "crabbox_";
+
+#[derive(Clone, Default)]
+pub struct Values(pub BTreeMap<String, String>);
+
+impl Values {
+    pub fn fill(&self, template: &str) -> Result<String> {
+        self.fill_with(template, |_, value| value.to_owned())
+    }
+
+    /// Fills shell source so that no value is read as source: one with special characters is assigned to a variable
+    /// first. So a misjudged quote can garble a value, but never run it.
+    pub fn fill_shell(&self, template: &str) -> Result<String> {
+        let mut assignments = Vec::new();
+        let source = self.fill_with(template, |before, value| {
+            if !value.is_empty()
+                && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./:,@+".contains(&byte))
+            {
+                return value.to_owned();
+            }
+            let name = format!("{OUR_PREFIX}{}", assignments.len() + 1);
+            assignments.push(format!("{name}={}; ", shlex::try_quote(value).expect("arguments hold no NUL")));
+            match open_quote(before) {
+                Some('"') => format!("${{{name}}}"),
+                Some(_) => format!("'\"${name}\"'"),
+                None => format!("\"${name}\""),
+            }
+        })?;
+        Ok(assignments.concat() + &source)
+    }
+
+    /// `spell` is given the text so far and a value.
+    fn fill_with(&self, template: &str, mut spell: impl FnMut(&str, &str) -> String) -> Result<String> {
+        let (mut filled, mut rest) = (String::new(), template);
+        while let Some(start) = rest.find("{{") {
+            filled.push_str(&rest[..start]);
+            rest = &rest[start..];
+            // Anything else, such as Docker's `{{.ID}}`, is not ours.
+            let Some((name, after)) = placeholder(rest) else {
+                filled.push('{');
+                rest = &rest[1..];
+                continue;
+            };
+            let value = self.0.get(name).ok_or_else(|| {
+                let flag =
+                    if name == "scenario" { "--scenario VALUE".into() } else { format!("--preset-var {name}=VALUE") };
+                FailureKind::Usage
+                    .because(format!("{{{{{name}}}}} has no value"))
+                    .hint(format!("give it one with `{flag}`"))
+            })?;
+            filled += &spell(&filled, value);
+            rest = after;
+        }
+        Ok(filled + rest)
+    }
+}
+
+/// `{{ name }}` as `{{name}}`, so that it stays within one word.
+pub fn tighten(template: &str) -> String {
+    let tight = |piece: &str| placeholder(&format!("{{{{{piece}")).map(|(name, after)| format!("{name}}}}}{after}"));
+    let pieces = template.split("{{").enumerate();
+    pieces
+        .map(|(index, piece)| tight(piece).filter(|_| index > 0).unwrap_or_else(|| piece.into()))
+        .collect::<Vec<_>>()
+        .join("{{")
+}
+
+/// The name in the `{{name}}` that `text` starts with, and what follows it.
+fn placeholder(text: &str) -> Option<(&str, &str)> {
+    let (name, after) = text.strip_prefix("{{")?.split_once("}}")?;
+    let name = name.trim();
+    let is_name = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    is_name.then_some((name, after))
+}
+
+/// The quote that is open at the end of shell source.
+fn open_quote(source: &str) -> Option<char> {
+    // One entry for the source, and one for each `$(` that is open in it.
+    let (mut levels, mut characters, mut previous) = (vec![None], source.chars(), ' ');
+    while let Some(character) = characters.next() {
+        let depth = levels.len() - 1;
+        match (levels[depth], character) {
+            (Some(quote), _) if quote == character => levels[depth] = None,
+            (Some('\''), _) => {}
+            (_, '\\') => drop(characters.next()),
+            (None, '\'' | '"') => levels[depth] = Some(character),
+            (None, '#') if previous.is_whitespace() => {
+                characters.find(|&next| next == '\n');
+                continue;
+            }
+            (quote, '(') if quote.is_none() || previous == '$' => levels.push(None),
+            (None, ')') if depth > 0 => drop(levels.pop()),
+            _ => {}
+        }
+        previous = character;
+    }
+    levels.pop().flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_shell_gets_any_value_as_text(value in r#"([a '"\\$`;*(){}#é]|\{\{v\}\}){0,8}"#) {
+            let template = "# it's\nprintf '<%s>' {{v}} '{{ v }}' \"{{v}}\" \"$(printf %s {{v}})\" {{.ID}}";
+            let source = Values([("v".into(), value.clone())].into()).fill_shell(template).unwrap();
+            let output = std::process::Command::new("sh").args(["-c", &source]).output().unwrap();
+            prop_assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("<{value}>").repeat(4) + "<{{.ID}}>");
+        }
+    }
+}

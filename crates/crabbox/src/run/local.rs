@@ -1,0 +1,91 @@
+//! Files that a run reads and writes on this machine. What it writes is for this user alone.
+
+use std::fs::{File, OpenOptions, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use crabbox_tree::sys;
+use crabbox_wire::{Failure, FailureKind, Result};
+
+pub fn read(path: &Path, most: u64) -> Result<Vec<u8>> {
+    read_from(File::open(path), path.display(), most)
+}
+
+pub fn read_from(source: io::Result<impl Read>, name: impl std::fmt::Display, most: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let why = match source.and_then(|source| source.take(most + 1).read_to_end(&mut bytes)) {
+        Ok(length) if length as u64 <= most => return Ok(bytes),
+        Ok(_) => format!("it has more than {}", crabbox_source::human_bytes(most)),
+        Err(error) => error.to_string(),
+    };
+    Err(FailureKind::Usage.because(format!("cannot read {name}: {why}")))
+}
+
+pub fn cannot_write(path: &Path, error: impl std::fmt::Display) -> Failure {
+    FailureKind::Usage.because(format!("cannot write {}: {error}", path.display()))
+}
+
+/// Opens a file that is written as the run goes.
+pub fn open(path: &Path, appends: bool) -> Result<File> {
+    make_parent(path)?;
+    let open = || {
+        let file =
+            OpenOptions::new().write(true).create(true).append(appends).truncate(!appends).mode(0o600).open(path)?;
+        if !is_special(path) {
+            file.set_permissions(Permissions::from_mode(0o600))?;
+        }
+        io::Result::Ok(file)
+    };
+    open().map_err(|error| cannot_write(path, error))
+}
+
+/// Replaces a file only once `fill` has written all of it. Returns its size.
+pub fn replace(path: &Path, fill: impl FnOnce(&mut File) -> Result<u64>) -> Result<u64> {
+    if is_special(path) {
+        return fill(&mut open(path, true)?);
+    }
+    let mut draft = tempfile::NamedTempFile::new_in(make_parent(path)?).map_err(|error| cannot_write(path, error))?;
+    let size = fill(draft.as_file_mut())?;
+    draft.persist(path).map(|_| size).map_err(|error| cannot_write(path, error.error))
+}
+
+pub fn write(path: &Path, bytes: &[u8]) -> Result<u64> {
+    replace(path, |file| file.write_all(bytes).map(|()| bytes.len() as u64).map_err(|error| cannot_write(path, error)))
+}
+
+/// Makes `.crabbox/NAME` in a checkout, and hides it from Git.
+pub fn own_folder(root: &Path, name: &str) -> Result<PathBuf> {
+    let folder = own_path(root, name)?;
+    write(&folder.join(".gitignore"), b"*\n").map(|_| folder)
+}
+
+/// Where that folder is or would be.
+pub fn own_path(root: &Path, name: &str) -> Result<PathBuf> {
+    let folder = root.join(".crabbox").join(name);
+    // A repository could otherwise send our files anywhere.
+    match folder.ancestors().take(2).find(|path| path.is_symlink()) {
+        Some(link) => Err(cannot_write(link, "it is a symlink").hint("remove it")),
+        None => Ok(folder),
+    }
+}
+
+/// The same for all spellings of one path, whether or not the file exists.
+pub fn identity(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent(), path.file_name()) {
+        (Ok(real), ..) => real,
+        (_, Some(folder), Some(name)) => identity(folder).join(name),
+        _ => path.to_owned(),
+    }
+}
+
+/// A device or a pipe, which is written to and never replaced.
+pub fn is_special(path: &Path) -> bool {
+    let is_alias = path.starts_with("/dev/fd") || path.parent() == Some(Path::new("/dev"));
+    is_alias || path.symlink_metadata().is_ok_and(|data| !(data.is_file() || data.is_symlink()))
+}
+
+fn make_parent(path: &Path) -> Result<&Path> {
+    let folder = path.parent().ok_or_else(|| cannot_write(path, "it is a folder"))?;
+    sys::make_private(folder).map(|()| folder).map_err(|error| FailureKind::Usage.because(error))
+}
