@@ -4,9 +4,19 @@ use std::fs::{File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use crabbox_tree::sys;
 use crabbox_wire::{Failure, FailureKind, Result};
+
+/// The last file that [`replace`] began.
+static DRAFT: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+/// Ends the process in the middle of a transfer, and leaves no part of a file behind.
+pub fn give_up(signal: i32) {
+    let _ = sys::locked(&DRAFT).take().map(std::fs::remove_file);
+    std::process::exit(128 + signal)
+}
 
 pub fn read(path: &Path, most: u64) -> Result<Vec<u8>> {
     read_from(File::open(path), path.display(), most)
@@ -29,6 +39,7 @@ pub fn cannot_write(path: &Path, error: impl std::fmt::Display) -> Failure {
 /// Opens a file that is written as the run goes.
 pub fn open(path: &Path, appends: bool) -> Result<File> {
     make_parent(path)?;
+    let appends = appends || is_special(path);
     let open = || {
         let file =
             OpenOptions::new().write(true).create(true).append(appends).truncate(!appends).mode(0o600).open(path)?;
@@ -46,6 +57,7 @@ pub fn replace(path: &Path, fill: impl FnOnce(&mut File) -> Result<u64>) -> Resu
         return fill(&mut open(path, true)?);
     }
     let mut draft = tempfile::NamedTempFile::new_in(make_parent(path)?).map_err(|error| cannot_write(path, error))?;
+    *sys::locked(&DRAFT) = Some(draft.path().into());
     let size = fill(draft.as_file_mut())?;
     draft.persist(path).map(|_| size).map_err(|error| cannot_write(path, error.error))
 }

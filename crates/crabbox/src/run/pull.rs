@@ -20,7 +20,7 @@ pub fn pull(loan: &mut Loan, held: &Held, run: RunId, synced: TreeId, status: &S
     let aside = RelPath::new(format!(".crabbox/runs/{run}/pull").as_bytes()).expect("it is a plain path");
     let pulled = loan.pull(&edits, synced, &aside)?;
     if !pulled.updated.is_empty() && !status.is_quiet() {
-        say(format_args!("pulled {}", listed(pulled.updated.iter())));
+        say(format_args!("pulled {}", listed(&pulled.updated, pulled.updated.len())));
     }
     if pulled.conflicts.is_empty() {
         // Each goes only if it is empty.
@@ -29,7 +29,7 @@ pub fn pull(loan: &mut Loan, held: &Held, run: RunId, synced: TreeId, status: &S
     } else {
         warn(format_args!(
             "not pulled, being edited here since the sync: {}; the box's versions are in {aside}",
-            listed(pulled.conflicts.iter())
+            listed(&pulled.conflicts, pulled.conflicts.len())
         ));
     }
     Ok(pulled.tree)
@@ -41,13 +41,14 @@ pub fn suggest(loan: &mut Loan) {
     if !edits.is_empty() {
         say(format_args!(
             "the command changed {} on the box; --pull brings such changes back",
-            listed(edits.iter().map(|edit| &edit.path))
+            listed(edits.iter().map(|edit| &edit.path), edits.len())
         ));
     }
 }
 
-fn listed<'a>(paths: impl ExactSizeIterator<Item = &'a RelPath>) -> String {
-    let more = paths.len().saturating_sub(NAMED);
-    let named: Vec<_> = paths.take(NAMED).map(RelPath::to_string).collect();
+/// Names the first few of `count` paths.
+pub fn listed<'a>(paths: impl IntoIterator<Item = &'a RelPath>, count: usize) -> String {
+    let named: Vec<_> = paths.into_iter().take(NAMED).map(RelPath::to_string).collect();
+    let more = count.saturating_sub(named.len());
     if more > 0 { format!("{} and {more} more", named.join(", ")) } else { named.join(", ") }
 }

@@ -14,7 +14,7 @@ use super::evidence::{Harvest, Witness};
 use super::invocation::{self, Invocation};
 use super::plan::Plan;
 use super::status::Status;
-use super::{Timing, live, pull};
+use super::{Timing, live, local, pull};
 use crate::args::RunArgs;
 use crate::commands::Whereabouts;
 use crate::lease::Held;
@@ -88,9 +88,7 @@ impl Turn<'_> {
             0
         } else {
             let code = self.attend(&mut loan, &launch, is_local, &synced, observers)?;
-            let Observers { status, timing, witness } = observers;
-            let harvest = Harvest { id: self.id, plan, loan: &mut loan, witness, status, timing };
-            if self.interrupts.first().is_some() { code } else { harvest.gather(code) }
+            if self.interrupts.first().is_some() { code } else { self.harvest(plan, &mut loan, observers, code) }
         };
         loan.give_back();
         Ok(code)
@@ -154,6 +152,17 @@ impl Turn<'_> {
             _ => {}
         }
         Ok(exit.code)
+    }
+
+    fn harvest(&self, plan: &Plan, loan: &mut Loan, observers: &mut Observers, code: u8) -> u8 {
+        // A file that is on its way cannot be called off, and may be large.
+        if self.watching.is_none() && !(plan.wanted.downloads.is_empty() && plan.wanted.artifacts.is_empty()) {
+            self.interrupts.listen(local::give_up);
+        }
+        let Observers { status, timing, witness } = observers;
+        let code = Harvest { id: self.id, plan, loan, witness, status, timing }.gather(code);
+        self.interrupts.listen(|_| {});
+        code
     }
 
     fn report_tree(&self, tree: Option<TreeId>) {

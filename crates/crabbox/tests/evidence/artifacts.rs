@@ -1,5 +1,6 @@
 //! The files that a run brings back or writes.
 
+use crabbox_testbed::wait_until;
 use serde_json::Value;
 
 use crate::fixture::{Mode, json, tests, timing};
@@ -140,4 +141,17 @@ fn flags_that_cannot_work_stop_the_run_before_it_connects() {
     app.sh("mkdir ../elsewhere; ln -s ../elsewhere .crabbox");
     app.run(&["--artifact-glob", "a.txt"], "true").fails(2, &["symlink"]);
     assert_eq!(bed.link().take_traffic().connections, 0);
+}
+
+#[test]
+fn ctrl_c_ends_a_download_and_leaves_no_part_of_it() {
+    let (bed, app) = Mode::Ssh.app();
+    app.sync();
+    bed.link().set_rate(Some(100_000));
+    let running = app.spawn_run(&["--download", "big.log=../got/big"], "head -c 50000000 /dev/urandom >big.log");
+    let files = || bed.root().at("got").path().read_dir().map_or(0, Iterator::count);
+    wait_until("the download has begun", || files() == 1);
+    running.interrupt();
+    running.wait().exits(130);
+    assert_eq!(files(), 0);
 }

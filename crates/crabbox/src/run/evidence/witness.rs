@@ -152,7 +152,7 @@ impl Witness {
             run.end(code);
         }
         if let Some((path, mut file)) = self.timing_record {
-            let line = self.recorder.secrets().mask(&format!("{}\n", timing.json()));
+            let line = timing.json() + "\n";
             file.write_all(line.as_bytes()).unwrap_or_else(|error| warn(local::cannot_write(&path, error)));
         }
         self.recorder.finish().unwrap_or_else(warn_of_history);
