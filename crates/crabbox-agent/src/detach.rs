@@ -1,7 +1,7 @@
 //! Whether a command can outlive its connection here, and what is left of one that did.
 
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use crabbox_tree::sys;
@@ -52,16 +52,16 @@ fn logind_kills() -> bool {
 
 /// Stands in for the supervisor of a run that has ended, from the output that it saved.
 pub fn replay(saved: File, seen: u64, [mut input, mut output]: [File; 2]) -> io::Result<()> {
-    let (mut saved, mut offset) = (BufReader::new(saved), 0);
+    let (mut saved, mut frames, mut offset) = (BufReader::new(saved), frame::Reader::default(), 0);
     loop {
-        let message = frame::read(&mut saved)?;
+        let message = frames.read(&mut saved)?;
         match &message {
             Output::Data(_, bytes) => offset += bytes.len() as u64,
             Output::Skipped(to) => offset = *to,
             _ => break frame::write(&mut output, &message)?,
         }
         if offset > seen {
-            frame::write(&mut output, &message)?;
+            output.write_all(&frame::encode(&message, frame::FAST))?;
         }
     }
     while !matches!(frame::read(&mut input)?, Input::Finish) {}

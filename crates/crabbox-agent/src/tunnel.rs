@@ -13,6 +13,8 @@ use crabbox_wire::Packet;
 const CHUNK: usize = 64 << 10;
 /// This many chunks may be on their way, so a connection that nobody reads holds up no other.
 const WINDOW: usize = 16;
+/// More connections than this are refused, which also ends a port that leads back to itself.
+const MOST: usize = 400;
 
 type Send = Arc<dyn Fn(u32, Packet) + std::marker::Send + Sync>;
 
@@ -57,6 +59,9 @@ impl Tunnels {
 
     fn start(&self, id: u32, connect: impl FnOnce() -> io::Result<TcpStream> + std::marker::Send + 'static) {
         let ((data, chunks), (credit, credits)) = (mpsc::channel(), mpsc::channel());
+        if sys::locked(&self.open).len() >= MOST {
+            return (self.send)(id, Packet::Reset);
+        }
         sys::locked(&self.open).insert(id, End { data, credit });
         let (send, open) = (self.send.clone(), self.open.clone());
         thread::spawn(move || {

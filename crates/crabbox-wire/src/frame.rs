@@ -2,13 +2,13 @@
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Cursor, Read, Write};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
 use crabbox_tree::sys;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use zstd::bulk::{Compressor, Decompressor};
 
 /// Holds the largest batch of paths, or a command line several times the system's limit.
@@ -31,46 +31,80 @@ thread_local! {
 }
 
 pub fn encode(message: &impl Serialize, level: Level) -> Vec<u8> {
+    let frame = encode_into(message, Vec::new());
+    compress(&frame, level).unwrap_or(frame)
+}
+
+/// A plain frame, in the memory of an old one.
+pub fn encode_into(message: &impl Serialize, mut frame: Vec<u8>) -> Vec<u8> {
     let size = postcard::experimental::serialized_size(message).expect("messages serialize");
-    let mut frame = Vec::with_capacity(HEADER + size);
-    frame.extend([RAW; HEADER]);
-    postcard::to_io(message, &mut frame).expect("messages serialize");
-    if level != PLAIN && size >= WORTH_COMPRESSING {
-        let packed = COMPRESSOR.with_borrow_mut(|zstd| {
-            zstd.set_compression_level(level)?;
-            zstd.compress(&frame[HEADER..])
-        });
-        if let Some(packed) = packed.ok().filter(|packed| packed.len() < size) {
-            frame = [&[0, 0, 0, 0, ZSTD], &packed[..]].concat();
-        }
-    }
-    let length = u32::try_from(frame.len() - HEADER).unwrap_or(u32::MAX);
-    frame[..4].copy_from_slice(&length.to_le_bytes());
-    frame
+    frame.clear();
+    frame.reserve_exact(HEADER + size);
+    frame.extend(header(size, RAW));
+    postcard::to_io(message, frame).expect("messages serialize")
+}
+
+/// A shorter form of a plain frame, if there is one.
+pub fn compress(frame: &[u8], level: Level) -> Option<Vec<u8>> {
+    let body = frame.get(HEADER..).filter(|body| level != PLAIN && body.len() >= WORTH_COMPRESSING)?;
+    let mut packed = Cursor::new(Vec::with_capacity(frame.len()));
+    packed.write_all(&[0; HEADER]).ok()?;
+    let size = COMPRESSOR.with_borrow_mut(|zstd| {
+        zstd.set_compression_level(level)?;
+        zstd.compress_to_buffer(body, &mut packed)
+    });
+    let mut packed = packed.into_inner();
+    packed[..HEADER].copy_from_slice(&header(size.ok()?, ZSTD));
+    packed.shrink_to_fit();
+    Some(packed)
+}
+
+fn header(length: usize, format: u8) -> [u8; HEADER] {
+    let [a, b, c, d] = u32::try_from(length).unwrap_or(u32::MAX).to_le_bytes();
+    [a, b, c, d, format]
 }
 
 pub fn write(pipe: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
     pipe.write_all(&encode(message, PLAIN))
 }
 
-/// Reads one frame and not a byte more, so that another process can take the pipe over afterwards.
 pub fn read<T: DeserializeOwned>(pipe: &mut impl Read) -> io::Result<T> {
-    let damaged = |why: &str| io::Error::new(io::ErrorKind::InvalidData, format!("a damaged message: {why}"));
-    let mut header = [0; HEADER];
-    pipe.read_exact(&mut header)?;
-    let [length @ .., format] = header;
-    let length = u32::from_le_bytes(length) as usize;
-    if length > MAX_LEN || format > ZSTD {
-        return Err(damaged("its header is wrong"));
+    Reader::default().read(pipe)
+}
+
+/// Keeps its memory from one frame to the next, and lends it to the message.
+#[derive(Default)]
+pub struct Reader {
+    body: Vec<u8>,
+    inflated: Vec<u8>,
+}
+
+impl Reader {
+    /// Reads one frame and not a byte more, so that another process can take the pipe over afterwards.
+    pub fn read<'a, T: Deserialize<'a>>(&'a mut self, pipe: &mut impl Read) -> io::Result<T> {
+        let damaged = |why: &str| io::Error::new(io::ErrorKind::InvalidData, format!("a damaged message: {why}"));
+        let mut header = [0; HEADER];
+        pipe.read_exact(&mut header)?;
+        let [length @ .., format] = header;
+        let length = u32::from_le_bytes(length) as usize;
+        if length > MAX_LEN || format > ZSTD {
+            return Err(damaged("its header is wrong"));
+        }
+        if self.body.len() < length {
+            self.body = vec![0; length];
+        }
+        pipe.read_exact(&mut self.body[..length])?;
+        let mut body = &self.body[..length];
+        if format == ZSTD {
+            let size = zstd::zstd_safe::get_frame_content_size(body).ok().flatten();
+            let size = size.filter(|&size| size <= MAX_LEN as u64).ok_or_else(|| damaged("it is too long"))?;
+            self.inflated.clear();
+            self.inflated.reserve_exact(size as usize);
+            DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress_to_buffer(body, &mut self.inflated))?;
+            body = &self.inflated;
+        }
+        postcard::from_bytes(body).map_err(|error| damaged(&error.to_string()))
     }
-    let mut body = vec![0; length];
-    pipe.read_exact(&mut body)?;
-    if format == ZSTD {
-        let size = zstd::zstd_safe::get_frame_content_size(&body).ok().flatten();
-        let size = size.filter(|&size| size <= MAX_LEN as u64).ok_or_else(|| damaged("it is too long"))?;
-        body = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&body, size as usize))?;
-    }
-    postcard::from_bytes(&body).map_err(|error| damaged(&error.to_string()))
 }
 
 /// A pipe whose reads fail after this much silence.
@@ -116,7 +150,7 @@ mod tests {
             let frame = [&(body.len() as u32).to_le_bytes()[..], &[RAW], &body, b"next"].concat();
             let mut rests = [&frame[..]; 3];
             let [a, b, c] = &mut rests;
-            let _ = (read::<Request>(a), read::<Reply>(b), read::<Output>(c));
+            let _ = (read::<Request>(a), read::<Reply>(b), Reader::default().read::<Output>(c));
             prop_assert_eq!(rests, [b"next"; 3]);
         }
     }

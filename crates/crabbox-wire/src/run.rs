@@ -152,8 +152,8 @@ pub enum Input {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Output {
-    Data(Stream, #[serde(with = "serde_bytes")] Vec<u8>),
+pub enum Output<'a> {
+    Data(Stream, #[serde(with = "serde_bytes")] &'a [u8]),
     /// The spool has dropped the output up to here.
     Skipped(u64),
     /// The command has taken stdin up to here. It is also the heartbeat.

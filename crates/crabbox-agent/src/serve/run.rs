@@ -22,7 +22,8 @@ impl Agent<'_> {
             Supervisor::spawn(self.launcher, &launch, self.link.lend()?)?.finish()?;
             return Ok(self.link.send(ready)?);
         }
-        self.link.send(ready).and_then(|()| self.link.flush())?;
+        // The run has been let in, so it starts even if the link has just gone: its client will come back for it.
+        let _ = self.link.send(ready).and_then(|()| self.link.flush());
         let supervisor = Supervisor::spawn(self.launcher, &launch, self.link.lend()?)?;
         self.wait_out(supervisor, true)
     }
@@ -37,13 +38,14 @@ impl Agent<'_> {
         }
         // The output is saved before the hold goes, so one of the two is always found.
         let saved = || File::open(layout.output(viewer.run)).ok();
-        if !layout.holders().iter().any(|run| run.id == viewer.run) && saved().is_none() {
+        let reached = supervisor::reach(&layout, viewer.run);
+        if reached.is_none() && saved().is_none() {
             return Err(unknown().into());
         }
         self.hold = layout.share_hold(viewer.run).ok().filter(|_| viewer.is_owner);
         self.link.send(&Reply::Done).and_then(|()| self.link.flush())?;
         let pipe = self.link.lend()?;
-        if let Some(supervisor) = supervisor::attach(&layout, viewer, pipe.each_ref()) {
+        if let Some(supervisor) = reached.and_then(|socket| supervisor::attach(socket, viewer, pipe.each_ref())) {
             return self.wait_out(supervisor, viewer.is_owner);
         }
         detach::replay(saved().ok_or(std::io::Error::from(std::io::ErrorKind::UnexpectedEof))?, viewer.seen, pipe)?;

@@ -90,9 +90,7 @@ fn listen(input: &mut impl Read, link: usize, is_owner: bool, shared: &Shared) -
             Input::Finish => return Ok(()),
             _ if !is_owner => {}
             Input::Stdin(offset, bytes) => {
-                if shared.streams.feed(offset, bytes) {
-                    let _ = shared.events.send(Event::InterruptKey);
-                }
+                shared.streams.feed(offset, bytes, || drop(shared.events.send(Event::InterruptKey)))
             }
             Input::Signal(number) => {
                 drop(shared.events.send(Event::Signal(Signal::from_named_raw(number).unwrap_or(Signal::TERM))))

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Sender;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crabbox_tree::{Digest, sys};
 use crabbox_wire::{Run, RunId, Viewer, frame};
@@ -19,6 +19,8 @@ use crate::workspace::Layout;
 
 /// Long enough for a command's grace, and for killing what is left.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A run that has just been let in has no socket yet.
+const STARTING: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 enum Order {
@@ -75,9 +77,20 @@ pub fn stop(layout: &Layout, chosen: Chosen) -> usize {
     told.collect::<Vec<_>>().into_iter().map(wait).count()
 }
 
-/// Lends a pipe to a run's supervisor, unless the run is over.
-pub fn attach(layout: &Layout, viewer: Viewer, pipe: [&File; 2]) -> Option<Supervisor> {
-    let mut stream = connect(layout, Chosen::Run(viewer.run)).next()?;
+/// Connects to the supervisor of a run that is under way.
+pub fn reach(layout: &Layout, run: RunId) -> Option<UnixStream> {
+    let deadline = Instant::now() + STARTING;
+    while layout.holders().iter().any(|holder| holder.id == run) {
+        match connect(layout, Chosen::Run(run)).next() {
+            None if Instant::now() < deadline && !layout.output(run).exists() => std::thread::sleep(STARTING / 200),
+            reached => return reached,
+        }
+    }
+    None
+}
+
+/// Lends a pipe to the supervisor that was reached, unless its run is over by now.
+pub fn attach(mut stream: UnixStream, viewer: Viewer, pipe: [&File; 2]) -> Option<Supervisor> {
     frame::write(&mut stream, &Order::Serve(viewer)).and_then(|()| sys::send_files(&stream, pipe)).ok()?;
     let mut supervisor = Supervisor { process: None, control: OwnedFd::from(stream).into() };
     (supervisor.news() == Some(JOINED)).then_some(supervisor)

@@ -3,20 +3,21 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crabbox_tree::sys;
-use crabbox_wire::{Output, Stream, Viewer, frame};
+use crabbox_wire::{Stdin, Viewer, frame};
 use rustix::process::{Pid, Signal};
 
 use super::client::{Client, Parting, Shared};
+use super::packer::Packer;
 use super::pump::Streams;
 use super::spool::Spool;
 use super::start::{self, Ends};
+use super::terminal::Terminal;
 use super::{GIVEN_BACK, Launch, control, processes};
 use crate::workspace::{Hold, Layout};
 
@@ -39,7 +40,7 @@ pub enum Event {
 }
 
 /// Whether the client that started the run is with it.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Owner {
     Here(usize),
     /// The command is stopped at this time, unless the owner is back.
@@ -47,22 +48,35 @@ enum Owner {
     /// It has the exit code, or has said farewell.
     Done,
     /// It may ask for the outcome at any time later.
+    #[default]
     Absent,
+}
+
+/// The command was told to end, so nothing that it started may outlive it.
+#[derive(Clone, Copy)]
+struct Doom {
+    /// When what is left is killed.
+    at: Instant,
+    /// It came from a key, which a program that returns to its prompt has dealt with.
+    is_forgivable: bool,
 }
 
 struct Life {
     shared: Shared,
-    layout: Layout,
-    launch: Launch,
     leader: Option<Pid>,
+    grace: Duration,
+    /// Where the output goes if the owner is not there for the end.
+    output_file: PathBuf,
     hold: Option<Hold>,
+    state: State,
+}
+
+#[derive(Default)]
+struct State {
     owner: Owner,
     links: usize,
     code: Option<u8>,
-    /// The command was told to end, so nothing that it started may outlive it. What is left is killed at this time.
-    doom: Option<Instant>,
-    /// The doom came from a key, which a program that returns to its prompt has dealt with.
-    is_forgivable: bool,
+    doom: Option<Doom>,
     is_childless: bool,
     is_drained: bool,
 }
@@ -70,59 +84,39 @@ struct Life {
 pub fn supervise() -> io::Result<()> {
     let [input, output, mut parent] = take_standard_streams()?;
     let launch: Launch = frame::read(&mut parent)?;
+    let (run, grace, is_direct) = (launch.run.id, launch.command.grace, launch.is_direct);
     processes::take_charge();
     let layout = Layout::at(Path::new(&launch.workdir).parent().ok_or(io::ErrorKind::InvalidInput)?);
-    let hold = Some(layout.share_hold(launch.run.id)?);
-    let ((events, inbox), has_owner) = (mpsc::channel(), launch.command.grace.is_some());
-    let spool = Arc::new(Spool::new(has_owner));
+    let (hold, (events, inbox)) = (Some(layout.share_hold(run)?), mpsc::channel());
+    let spool = Arc::new(Spool::new(grace.is_some(), matches!(launch.command.stdin, Stdin::Terminal { .. })));
 
     let (leader, ends) = match start::start(&launch) {
         Ok((leader, ends)) => (Some(leader), ends),
         Err(error) => {
-            let message = format!("crabbox: cannot start the command: {error}\n");
-            spool.push(&Output::Data(Stream::Stderr, message.clone().into()), message.len());
+            spool.remark(&format!("cannot start the command: {error}"));
             let _ = events.send(Event::Exited(126));
             (None, Ends::default())
         }
     };
     let (drained, reaped) = (events.clone(), events.clone());
-    let streams = Streams::start(ends, &spool, move || drop(drained.send(Event::Drained)))?;
+    let streams = Streams::start(ends, &spool, Packer::new(!is_direct), move || drop(drained.send(Event::Drained)))?;
     let _socket = control::listen(&layout, &launch.run, events.clone());
-    let shared = Shared { spool, streams, events };
-    let (viewer, is_direct) = (Viewer { run: launch.run.id, seen: 0, is_owner: true }, launch.is_direct);
-    let (code, doom, owner) = (None, None, Owner::Absent);
-    let mut life = Life {
-        shared,
-        layout,
-        launch,
-        leader,
-        hold,
-        owner,
-        links: 0,
-        code,
-        doom,
-        is_forgivable: false,
-        is_childless: false,
-        is_drained: false,
-    };
-    if has_owner {
-        life.handle(Event::Joined(Client { viewer, input, output, lender: parent, is_direct }));
+    let (shared, output_file) = (Shared { spool, streams, events }, layout.output(run));
+    let mut life =
+        Life { shared, leader, grace: grace.unwrap_or_default(), output_file, hold, state: State::default() };
+    if grace.is_some() {
+        life.join(Client { viewer: Viewer { run, seen: 0, is_owner: true }, input, output, lender: parent, is_direct });
     } else {
         drop((input, output));
-        parent.write_all(&[GIVEN_BACK])?;
+        // The command has started, so it is seen through even if the agent has gone.
+        let _ = parent.write_all(&[GIVEN_BACK]);
     }
     thread::spawn(move || processes::reap(leader, &reaped));
 
-    while !(life.is_childless && life.hold.is_none() && life.links == 0) {
-        let away_until = if let Owner::Away(until) = life.owner { Some(until) } else { None };
-        let deadline = life.doom.filter(|_| !life.is_childless).into_iter().chain(away_until).min();
-        match deadline.map_or_else(
-            || Ok(inbox.recv()?),
-            |deadline| inbox.recv_timeout(deadline.saturating_duration_since(Instant::now())),
-        ) {
+    while !(life.state.is_childless && life.hold.is_none() && life.state.links == 0) {
+        match inbox.recv_timeout(life.patience()) {
             Ok(event) => life.handle(event),
-            Err(RecvTimeoutError::Timeout) => life.time_out(),
-            Err(RecvTimeoutError::Disconnected) => break,
+            Err(_) => life.time_out(),
         }
     }
     Ok(())
@@ -143,30 +137,29 @@ fn take_standard_streams() -> io::Result<[File; 3]> {
 }
 
 impl Life {
+    /// How long nothing need be done without an event.
+    fn patience(&self) -> Duration {
+        let doom = self.state.doom.filter(|_| !self.state.is_childless).map(|doom| doom.at);
+        let away_until = if let Owner::Away(until) = self.state.owner { Some(until) } else { None };
+        doom.into_iter()
+            .chain(away_until)
+            .min()
+            .map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()))
+    }
+
     fn handle(&mut self, event: Event) {
         let mut tell_lender = None;
         match event {
-            Event::Exited(code) => self.code = Some(code),
-            Event::Childless => self.is_childless = true,
-            Event::Drained => self.is_drained = true,
+            Event::Exited(code) => self.state.code = Some(code),
+            Event::Childless => self.state.is_childless = true,
+            Event::Drained => self.state.is_drained = true,
             Event::Signal(signal) => self.end(Some(signal)),
-            Event::InterruptKey => {
-                self.is_forgivable = self.doom.is_none();
-                self.end(None);
-            }
-            Event::Stop => self.end(Some(Signal::TERM)),
-            Event::Joined(client) => {
-                let is_owner = client.viewer.is_owner;
-                if let Some(link) = client.serve(self.shared.clone()) {
-                    self.links += 1;
-                    self.owner = if is_owner { Owner::Here(link) } else { self.owner };
-                }
-            }
+            Event::InterruptKey => self.end(None),
+            Event::Stop => self.stop(),
+            Event::Joined(client) => self.join(client),
             Event::Parted(link, parting, tell) => {
-                (self.links, tell_lender) = (self.links - 1, Some(tell));
-                if self.owner == Owner::Here(link) {
-                    self.owner_parted(parting);
-                }
+                self.part(link, parting);
+                tell_lender = Some(tell);
             }
         }
         self.settle();
@@ -174,24 +167,63 @@ impl Life {
         tell_lender.into_iter().for_each(|tell| tell());
     }
 
-    fn owner_parted(&mut self, parting: Parting) {
-        if parting == Parting::Lost {
-            self.owner = Owner::Away(Instant::now() + self.launch.command.grace.unwrap_or_default());
+    fn time_out(&mut self) {
+        let terminal = self.shared.streams.terminal.as_ref().filter(|_| self.state.code.is_none());
+        match (self.state.owner, self.state.doom) {
+            (Owner::Away(until), _) if until <= Instant::now() => {
+                self.shared.spool.remark("the link was down for longer than run.linkGrace, so the command is ended");
+                self.stop();
+            }
+            (_, Some(doom)) if doom.is_forgivable && terminal.is_some_and(Terminal::is_interactive) => {
+                self.state.doom = None;
+            }
+            _ => self.kill(),
+        }
+        self.settle();
+    }
+
+    fn join(&mut self, client: Client) {
+        let is_owner = client.viewer.is_owner;
+        if let Some(link) = client.serve(self.shared.clone()) {
+            self.state.links += 1;
+            if is_owner {
+                self.state.owner = Owner::Here(link);
+            }
+        }
+    }
+
+    fn part(&mut self, link: usize, parting: Parting) {
+        let state = &mut self.state;
+        state.links -= 1;
+        if state.owner != Owner::Here(link) {
             return;
         }
-        self.owner = Owner::Done;
+        if parting == Parting::Lost {
+            state.owner = Owner::Away(Instant::now() + self.grace);
+            return;
+        }
+        state.owner = Owner::Done;
         self.shared.spool.disown();
-        if !self.is_drained && parting == Parting::Farewell && (self.code.is_none() || self.doom.is_some()) {
+        if !state.is_drained && parting == Parting::Farewell && (state.code.is_none() || state.doom.is_some()) {
             self.kill();
         }
     }
 
-    /// Asks the command to end, or its daemons if it has. Asked a second time, it kills.
+    /// Ends the command without waiting for an owner that is away, whose full spool would keep it from draining.
+    fn stop(&mut self) {
+        if let Owner::Away(_) = self.state.owner {
+            self.state.owner = Owner::Absent;
+            self.shared.spool.disown();
+        }
+        self.end(Some(Signal::TERM));
+    }
+
+    /// Asks the command to end, or its daemons if it has; with no signal, the terminal has asked. The second time, kills.
     fn end(&mut self, signal: Option<Signal>) {
-        if self.doom.replace(Instant::now() + GRACE).is_some() {
+        if self.state.doom.replace(Doom { at: Instant::now() + GRACE, is_forgivable: signal.is_none() }).is_some() {
             return self.kill();
         }
-        match (signal, self.leader, self.code) {
+        match (signal, self.leader, self.state.code) {
             (Some(signal), Some(leader), None) => processes::signal_group(leader, signal),
             (Some(signal), ..) => processes::signal_children(signal),
             (None, ..) => {}
@@ -199,42 +231,27 @@ impl Life {
     }
 
     fn kill(&mut self) {
-        (self.doom, self.is_forgivable) = (None, false);
+        self.state.doom = None;
         self.leader.into_iter().for_each(processes::kill_all);
-    }
-
-    fn time_out(&mut self) {
-        let is_at_prompt = || {
-            self.code.is_none()
-                && self.shared.streams.terminal.as_ref().is_some_and(|terminal| terminal.is_interactive())
-        };
-        match self.owner {
-            Owner::Away(until) if until <= Instant::now() => {
-                self.owner = Owner::Absent;
-                self.shared.spool.disown();
-                self.end(Some(Signal::TERM));
-            }
-            _ if self.is_forgivable && is_at_prompt() => (self.doom, self.is_forgivable) = (None, false),
-            _ => self.kill(),
-        }
-        self.settle();
     }
 
     /// Takes whichever steps towards the end have become possible.
     fn settle(&mut self) {
-        if let Some(code) = self.code.filter(|_| !self.is_drained && (self.doom.is_none() || self.is_childless)) {
-            self.shared.streams.exited(code);
+        let Self { state, shared, .. } = self;
+        if let Some(code) = state.code.filter(|_| !state.is_drained && (state.doom.is_none() || state.is_childless)) {
+            shared.streams.exited(code);
         }
-        if !self.is_drained || matches!(self.owner, Owner::Here(_)) {
+        if !state.is_drained || matches!(state.owner, Owner::Here(_)) {
             return;
         }
-        if self.hold.is_some() && self.owner != Owner::Done {
-            let frames: Vec<u8> = self.shared.spool.frames().iter().flat_map(|frame| frame.iter().copied()).collect();
+        if self.hold.is_some() && state.owner != Owner::Done {
+            let frames = shared.spool.frames();
             // Without the file, a client that comes back learns only that the outcome is unknown.
-            let _ = sys::write_private(&self.layout.output(self.launch.run.id), &frames);
+            let _ =
+                sys::write_private(&self.output_file, &Vec::from_iter(frames.iter().map(|frame| &frame[..])).concat());
         }
-        (self.hold, self.owner) = (None, Owner::Done);
-        if self.shared.spool.close() && !self.is_childless {
+        (self.hold, state.owner) = (None, Owner::Done);
+        if shared.spool.close() && !state.is_childless {
             sys::release_memory();
         }
     }

@@ -6,6 +6,7 @@
 mod client;
 mod control;
 mod life;
+mod packer;
 mod processes;
 mod pump;
 mod spool;
@@ -22,7 +23,7 @@ use std::process::{Child, Stdio};
 use crabbox_wire::{Command, Run, Variables, frame};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::control::{Chosen, attach, probe, stop};
+pub(crate) use self::control::{Chosen, attach, probe, reach, stop};
 pub(crate) use self::life::supervise;
 use crate::Launcher;
 

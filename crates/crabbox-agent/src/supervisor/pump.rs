@@ -10,8 +10,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crabbox_tree::sys;
-use crabbox_wire::{Output, Size, Stream};
+use crabbox_wire::{Size, Stream};
 
+use super::packer::Packer;
 use super::spool::Spool;
 use super::start::Ends;
 use super::terminal::Terminal;
@@ -33,7 +34,12 @@ pub struct Streams {
 
 impl Streams {
     /// `drained` is called once the exit code is in the spool, after the last byte.
-    pub fn start(ends: Ends, spool: &Arc<Spool>, drained: impl FnOnce() + Send + 'static) -> io::Result<Arc<Self>> {
+    pub fn start(
+        ends: Ends,
+        spool: &Arc<Spool>,
+        packer: Packer,
+        drained: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Arc<Self>> {
         let ((mut exited, exit), (sender, chunks)) = (io::pipe()?, mpsc::channel::<Vec<u8>>());
         let streams =
             Arc::new(Self { terminal: ends.terminal, stdin: (0, sender).into(), unwanted: Default::default(), exit });
@@ -47,7 +53,7 @@ impl Streams {
             });
         }
         let mut pump =
-            Pump { spool: spool.clone(), streams: streams.clone(), pipes: ends.output, buffer: vec![0; CHUNK] };
+            Pump { spool: spool.clone(), streams: streams.clone(), pipes: ends.output, packer, buffer: vec![0; CHUNK] };
         thread::spawn(move || {
             while !pump.step(Some(&exited), None).exited {}
             let mut code = [u8::MAX];
@@ -63,15 +69,18 @@ impl Streams {
         Ok(streams)
     }
 
-    /// Passes on the bytes at `offset` unless they came before, and says whether they interrupt the command.
-    pub fn feed(&self, offset: u64, bytes: Vec<u8>) -> bool {
+    /// Passes on the bytes at `offset` unless they came before. If they interrupt the command, `interrupting` is called
+    /// first, so that its news cannot come after that of the exit.
+    pub fn feed(&self, offset: u64, bytes: Vec<u8>, interrupting: impl FnOnce()) {
         let (received, sender) = &mut *sys::locked(&self.stdin);
         if offset != *received {
-            return false;
+            return;
         }
         *received += bytes.len() as u64;
-        let interrupts = self.terminal.as_ref().is_some_and(|terminal| terminal.is_interrupted_by(&bytes));
-        sender.send(bytes).is_ok() && interrupts
+        if self.terminal.as_ref().is_some_and(|terminal| terminal.is_interrupted_by(&bytes)) {
+            interrupting();
+        }
+        let _ = sender.send(bytes);
     }
 
     pub fn resize(&self, size: Size) {
@@ -92,6 +101,7 @@ struct Pump {
     spool: Arc<Spool>,
     streams: Arc<Streams>,
     pipes: [Option<File>; 2],
+    packer: Packer,
     buffer: Vec<u8>,
 }
 
@@ -135,7 +145,8 @@ impl Pump {
         if read == 0 || self.streams.unwanted[stream as usize].load(Ordering::Relaxed) {
             *pipe = None;
         } else {
-            self.spool.push(&Output::Data(stream, self.buffer[..read].to_vec()), read);
+            let freed = self.spool.push(self.packer.pack(stream, &self.buffer[..read]), read);
+            self.packer.spare = self.packer.spare.take().filter(|spare| spare.capacity() > read).or(freed);
         }
         read
     }

@@ -4,14 +4,16 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use crabbox_tree::sys;
-use crabbox_wire::{HEARTBEAT, Output, Viewer, frame};
+use crabbox_wire::{HEARTBEAT, Output, Stream, Viewer, frame};
 
 /// When it is full, a command that has an owner waits, and a detached one's oldest output goes.
 const CAPACITY: usize = 64 << 20;
 /// What is kept of the output that the owner has had, for a second client to replay.
 const HISTORY: usize = 4 << 20;
-/// The command runs at most this far ahead of a live link, so that little is left to print after Ctrl-C.
-const AHEAD: u64 = 2 << 20;
+/// The command runs at most this far ahead of what a connected owner has confirmed, so that little is left to print
+/// after Ctrl-C. It covers 160 MiB/s at a round trip of 50 ms; a terminal draws far less than that.
+const AHEAD: u64 = 8 << 20;
+const AHEAD_OF_TERMINAL: u64 = 1 << 20;
 /// What a record costs besides its bytes.
 const OVERHEAD: usize = 96;
 
@@ -33,6 +35,7 @@ struct State {
     is_closed: bool,
     /// How far the owner has confirmed, for as long as it may still come back.
     owner_seen: Option<u64>,
+    ahead: u64,
     stdin_taken: u64,
     readers: HashMap<usize, Reader>,
     joined: usize,
@@ -51,21 +54,29 @@ pub enum Next {
 }
 
 impl Spool {
-    pub fn new(has_owner: bool) -> Self {
-        Self { state: State { owner_seen: has_owner.then_some(0), ..State::default() }.into(), ..Self::default() }
+    pub fn new(has_owner: bool, has_terminal: bool) -> Self {
+        let ahead = if has_terminal { AHEAD_OF_TERMINAL } else { AHEAD };
+        Self {
+            state: State { owner_seen: has_owner.then_some(0), ahead, ..State::default() }.into(),
+            ..Self::default()
+        }
     }
 
-    /// Waits while there is no room. Once the exit is in, output is dropped.
-    pub fn push(&self, output: &Output, length: usize) {
-        let frame = encode(output);
-        let state = self.changed.wait_while(self.lock(), |state| state.exit.is_none() && !state.make_room());
-        let mut state = state.unwrap_or_else(PoisonError::into_inner);
-        if state.exit.is_none() {
-            let (start, end) = (state.end, state.end + length as u64);
-            (state.end, state.cost) = (end, state.cost + frame.len() + OVERHEAD);
-            state.records.push_back((start, end, frame));
-            self.changed.notify_all();
-        }
+    /// Adds a frame that holds `length` bytes of output, waiting while there is no room. Returns the memory of one that
+    /// made room for it.
+    pub fn push(&self, frame: Vec<u8>, length: usize) -> Option<Vec<u8>> {
+        let mut freed = None;
+        let state = self.changed.wait_while(self.lock(), |state| state.exit.is_none() && !state.make_room(&mut freed));
+        state.unwrap_or_else(PoisonError::into_inner).append(frame, length);
+        self.changed.notify_all();
+        freed.and_then(Arc::into_inner)
+    }
+
+    /// Adds a line of our own to the command's stderr.
+    pub fn remark(&self, text: &str) {
+        let line = format!("crabbox: {text}\n");
+        let frame = frame::encode(&Output::Data(Stream::Stderr, line.as_bytes()), frame::PLAIN);
+        self.change(|state| state.append(frame, line.len()));
     }
 
     pub fn finish(&self, code: u8) {
@@ -111,7 +122,10 @@ impl Spool {
                 }
             };
             reader.next = next;
-            self.changed.notify_all();
+            // What the owner is sent makes no room until it is confirmed.
+            if !reader.is_owner {
+                self.changed.notify_all();
+            }
             return Some(Next::Frame(frame));
         }
     }
@@ -167,15 +181,26 @@ impl Spool {
 }
 
 impl State {
-    fn make_room(&mut self) -> bool {
+    /// Once the exit is in, output is dropped.
+    fn append(&mut self, frame: Vec<u8>, length: usize) {
+        if self.exit.is_none() {
+            let (start, end) = (self.end, self.end + length as u64);
+            (self.end, self.cost) = (end, self.cost + frame.len() + OVERHEAD);
+            self.records.push_back((start, end, Arc::new(frame)));
+        }
+    }
+
+    fn make_room(&mut self, freed: &mut Option<Frame>) -> bool {
         let slowest = self.readers.values().map(|reader| reader.next).min().unwrap_or(u64::MAX);
         let (kept, free_below) = self.owner_seen.map_or((CAPACITY, slowest), |seen| (HISTORY, seen.min(slowest)));
         while self.cost >= kept
             && let Some((.., frame)) = self.records.pop_front_if(|(_, end, _)| *end <= free_below)
         {
             self.cost -= frame.len() + OVERHEAD;
+            *freed = Some(frame);
         }
-        self.cost < CAPACITY && self.end.saturating_sub(slowest) < AHEAD
+        let paced_by = self.owner_seen.filter(|_| self.readers.values().any(|reader| reader.is_owner));
+        self.cost < CAPACITY && paced_by.is_none_or(|seen| self.end.saturating_sub(seen) < self.ahead)
     }
 }
 

@@ -25,8 +25,9 @@ impl Workspace {
             path: step.path,
         };
         let mut cursor = self.root.cursor();
-        let new = self.monitor.take_new().into_iter().filter(|path| self.is_unsynced(path));
+        let new = self.monitor.take_new().into_iter();
         let new = new.filter_map(|path| Some((cursor.stat(&path).ok()??.kind, path))).map(|(kind, path)| (path, kind));
+        let new = new.filter(|(path, kind)| self.is_unsynced(path, *kind == Kind::Folder));
         Ok(Changed { synced: steps.map(edit).collect(), new: new.collect() })
     }
 
@@ -38,9 +39,7 @@ impl Workspace {
         let (mut cursor, mut found) = (self.root.cursor(), Vec::new());
         for folder in &folders {
             for (path, is_folder) in children(&mut cursor, folder)? {
-                if (self.is_unsynced(&path) || (is_folder && self.index.get(&path).is_some()))
-                    && found.len() < MAX_PATHS
-                {
+                if self.is_unsynced(&path, is_folder) && found.len() < MAX_PATHS {
                     found.push((path, if is_folder { Kind::Folder } else { Kind::File }));
                 }
             }
@@ -81,8 +80,10 @@ impl Workspace {
         Ok(found)
     }
 
-    fn is_unsynced(&self, path: &RelPath) -> bool {
-        path.name() != b".git" && subtree(self.index.entries(), path).next().is_none()
+    /// A folder in the place of a synced file is new, and so is the reverse.
+    fn is_unsynced(&self, path: &RelPath, is_folder: bool) -> bool {
+        let first = subtree(self.index.entries(), path).next();
+        path.name() != b".git" && first.is_none_or(|(first, _)| (first == path) == is_folder)
     }
 }
 

@@ -63,7 +63,9 @@ impl Keeper {
             mirror.digest()?;
             let (id, left) = (mirror.index.id(), deadline.saturating_duration_since(Instant::now()));
             if id != seen || left.is_zero() {
-                let changed = mirror.history.since(base, &mirror.index).unwrap_or_default();
+                // What a pull made of the tree may never have been seen here.
+                let since = |earlier| mirror.history.since(earlier, &mirror.index);
+                let changed = since(base).or_else(|| since(seen)).unwrap_or_default();
                 let bytes = changed.iter().filter_map(|(path, _)| mirror.index.blob(path)).map(|blob| blob.size).sum();
                 return Ok(Tree {
                     id,

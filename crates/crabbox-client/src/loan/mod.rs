@@ -1,5 +1,6 @@
 //! A borrowed pipe to an agent.
 
+mod edits;
 mod files;
 mod pull;
 mod run;
@@ -104,6 +105,10 @@ impl Loan {
             }
             None => {}
         }
+    }
+
+    fn checkout(&self) -> Result<&Source> {
+        self.source.as_ref().ok_or_else(confused)
     }
 
     fn ask(&mut self, request: &Request) -> Result<Reply> {

@@ -25,6 +25,7 @@ impl Loan {
 
     /// Runs a command in the workspace that the job holds, as a descendant of this process and so inside its sandbox.
     pub fn run_here(&mut self, launch: &Launch, follow: Follow) -> Result<Exit> {
+        follow.forwards.give_up_same_ports();
         let (supervisor, mut link) = self.start_here(launch)?;
         let exit = session::follow(&mut link, follow);
         drop(link);

@@ -8,21 +8,37 @@ use crabbox_tree::sys;
 use crabbox_wire::{FailureKind, Result};
 
 /// Loopback ports here that lead to ports on the box, through whichever run is being followed.
-#[derive(Clone, Default)]
-pub struct Forwards(Arc<Mutex<Weak<Tunnels>>>);
+#[derive(Default)]
+pub struct Forwards {
+    /// With their ports on the box. Connections wait in the kernel until there is a run.
+    unserved: Mutex<Vec<(TcpListener, u16)>>,
+    current: Arc<Mutex<Weak<Tunnels>>>,
+}
 
 impl Forwards {
     /// Takes each pair's local port for as long as this process lives.
     pub fn listen(ports: &[(u16, u16)]) -> Result<Self> {
-        static CONNECTIONS: AtomicU32 = AtomicU32::new(0);
-        let forwards = Self::default();
-        for &(local, remote) in ports {
-            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, local)).map_err(|error| {
+        let bind = |&(local, remote): &(u16, u16)| {
+            TcpListener::bind((Ipv4Addr::LOCALHOST, local)).map(|listener| (listener, remote)).map_err(|error| {
                 FailureKind::Usage
                     .because(format!("cannot listen on port {local}: {error}"))
                     .hint("choose another local port")
-            })?;
-            let current = forwards.0.clone();
+            })
+        };
+        Ok(Self { unserved: ports.iter().map(bind).collect::<Result<Vec<_>>>()?.into(), ..Self::default() })
+    }
+
+    /// A command on this machine needs a port that is the same at both ends for itself.
+    pub(crate) fn give_up_same_ports(&self) {
+        sys::locked(&self.unserved)
+            .retain(|(listener, remote)| listener.local_addr().is_ok_and(|local| local.port() != *remote));
+    }
+
+    pub(super) fn lead_to(&self, tunnels: &Arc<Tunnels>) {
+        static CONNECTIONS: AtomicU32 = AtomicU32::new(0);
+        *sys::locked(&self.current) = Arc::downgrade(tunnels);
+        for (listener, remote) in sys::locked(&self.unserved).drain(..) {
+            let current = self.current.clone();
             thread::spawn(move || {
                 for stream in listener.incoming().flatten() {
                     if let Some(tunnels) = sys::locked(&current).upgrade() {
@@ -31,10 +47,5 @@ impl Forwards {
                 }
             });
         }
-        Ok(forwards)
-    }
-
-    pub(super) fn lead_to(&self, tunnels: &Arc<Tunnels>) {
-        *sys::locked(&self.0) = Arc::downgrade(tunnels);
     }
 }

@@ -17,7 +17,8 @@ pub struct Inlet {
     pipe: Mutex<Option<File>>,
     /// The stdin that the command has not taken yet, each chunk with its offset. A new link gets it again.
     untaken: Mutex<VecDeque<(u64, Vec<u8>)>>,
-    has_room: Condvar,
+    /// Stdin may be read again.
+    changed: Condvar,
     seen: AtomicU64,
     has_terminal: bool,
 }
@@ -49,8 +50,13 @@ impl Inlet {
         let untaken = sys::locked(&self.untaken);
         *sys::locked(&self.pipe) = Some(pipe);
         self.saw(seen);
+        // The last confirmation may have been lost with the link.
+        if seen > 0 {
+            self.confirm();
+        }
         untaken.iter().for_each(|(offset, bytes)| self.send(&Input::Stdin(*offset, bytes.clone())));
         local::size().filter(|_| self.has_terminal).into_iter().for_each(|size| self.send(&Input::Resize(size)));
+        self.changed.notify_all();
         Open(self.clone())
     }
 
@@ -73,17 +79,20 @@ impl Inlet {
 
     pub fn taken(&self, offset: u64) {
         sys::locked(&self.untaken).retain(|(start, _)| *start >= offset);
-        self.has_room.notify_all();
+        self.changed.notify_all();
     }
 
+    /// What is typed between links may answer ssh's prompt, and what comes after the end is not the command's.
     fn forward_stdin(&self) {
         let mut offset = 0;
         loop {
-            let is_full = |untaken: &mut VecDeque<(u64, _)>| {
-                untaken.front().is_some_and(|(start, _)| offset - start >= STDIN_WINDOW)
+            let must_wait = |untaken: &mut VecDeque<(u64, _)>| {
+                !self.is_open() || untaken.front().is_some_and(|(start, _)| offset - start >= STDIN_WINDOW)
             };
-            drop(self.has_room.wait_while(sys::locked(&self.untaken), is_full).unwrap_or_else(PoisonError::into_inner));
-            let bytes = local::read_stdin();
+            drop(
+                self.changed.wait_while(sys::locked(&self.untaken), must_wait).unwrap_or_else(PoisonError::into_inner),
+            );
+            let Some(bytes) = local::read_stdin(|| self.is_open()) else { continue };
             let length = bytes.len() as u64;
             sys::locked(&self.untaken).push_back((offset, bytes.clone()));
             self.send(&Input::Stdin(offset, bytes));

@@ -44,19 +44,19 @@ pub fn write_stream(stream: Stream, mut bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// The next bytes; none at the end.
-pub fn read_stdin() -> Vec<u8> {
+/// The next bytes, which are empty at the end. They are left unread if they are no longer wanted when they come.
+pub fn read_stdin(is_wanted: impl Fn() -> bool) -> Option<Vec<u8>> {
     // A background job must not be stopped for a read that its command may never have made.
     // SAFETY: ignoring a signal installs no code.
     unsafe { libc::signal(libc::SIGTTIN, libc::SIG_IGN) };
     let stdin = io::stdin();
     loop {
         sys::readable([Some(stdin.as_fd())], None);
-        let mut bytes = Vec::with_capacity(CHUNK);
+        let mut bytes = is_wanted().then(|| Vec::with_capacity(CHUNK))?;
         match rustix::io::read(&stdin, rustix::buffer::spare_capacity(&mut bytes)) {
             Err(Errno::INTR | Errno::AGAIN) => {}
             Err(Errno::IO) if stdin.is_terminal() => thread::sleep(Duration::from_millis(200)),
-            _ => return bytes,
+            _ => return Some(bytes),
         }
     }
 }

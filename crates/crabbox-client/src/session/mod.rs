@@ -24,7 +24,8 @@ use crate::Interrupts;
 
 /// After a second Ctrl-C the box kills at once. If even that brings no answer, the link is not worth waiting for.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
-const CONFIRM_EVERY: u64 = 1 << 20;
+/// Well within how far the box lets a command run ahead.
+const CONFIRM_EVERY: u64 = 512 << 10;
 
 /// A run to follow, and where its output goes.
 pub struct Follow<'a> {
@@ -87,11 +88,9 @@ pub(crate) fn follow(link: &mut impl Link, follow: Follow) -> Result<Exit> {
         }
     };
     match session.write_error {
-        Some((Stream::Stdout, error)) => {
-            Err(FailureKind::Usage.because(format!("cannot write the command's stdout: {error}")))
-        }
-        Some((Stream::Stderr, error)) => {
-            Err(FailureKind::Usage.because(format!("cannot write the command's stderr: {error}")))
+        Some((stream, error)) => {
+            let name = if stream == Stream::Stdout { "stdout" } else { "stderr" };
+            Err(FailureKind::Usage.because(format!("cannot write the command's {name}: {error}")))
         }
         None => Ok(Exit { code, left_line_open: session.left_line_open }),
     }
@@ -112,13 +111,14 @@ impl Session<'_> {
 
         let shares_terminal = io::stdout().is_terminal() && io::stderr().is_terminal();
         let mut from_box = Impatient(from_box, (!link.is_direct()).then_some(SILENCE));
+        let mut frames = frame::Reader::default();
         loop {
-            match frame::read(&mut from_box)? {
+            match frames.read(&mut from_box)? {
                 Output::Data(stream, bytes) => {
                     if stream == Stream::Stderr || shares_terminal {
                         self.left_line_open = !bytes.ends_with(b"\n");
                     }
-                    self.deliver(stream, &bytes);
+                    self.deliver(stream, bytes);
                     self.advance(self.follow.viewer.seen + bytes.len() as u64);
                 }
                 Output::Skipped(offset) => {
@@ -180,7 +180,8 @@ impl Session<'_> {
                 Ok(()) => break,
                 Err(failure) if failure.cause != Cause::Link => return Err(unknown(failure)),
                 Err(failure) if lost_at.elapsed() >= self.follow.grace => {
-                    return Err(Failure { cause: Cause::Link, ..unknown(failure) });
+                    let hint = format!("`crabbox attach {}` shows it once the box is back", self.follow.viewer.run);
+                    return Err(unknown(failure).caused_by(Cause::Link).hint(hint));
                 }
                 Err(_) => thread::sleep(pause),
             }

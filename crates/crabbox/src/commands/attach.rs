@@ -1,5 +1,6 @@
 //! `attach` and `cancel`: a run that another process started.
 
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,8 +8,9 @@ use clap::Args;
 use crabbox_client::{Follow, Forwards, Interrupts, Job, write_stream};
 use crabbox_config::keys;
 use crabbox_providers::Lease;
+use crabbox_records::Store;
 use crabbox_tree::sys;
-use crabbox_wire::{FailureKind, Result, RunId, Stdin, Viewer};
+use crabbox_wire::{FailureKind, Result, RunId, Stdin, Stream, Viewer};
 
 use crate::app::App;
 use crate::lease::Held;
@@ -25,6 +27,20 @@ pub struct RunName {
     /// The same, as a flag
     #[arg(long, value_name = "RUN", conflicts_with = "name")]
     id: Option<RunId>,
+    #[arg(long, hide = true, value_parser = refuse("the whole output is replayed; `crabbox events --after` skips events"))]
+    after: Option<String>,
+    #[arg(long, hide = true, value_parser = refuse("output arrives as it is written, and nothing is polled"))]
+    poll: Option<String>,
+}
+
+impl RunName {
+    fn run(&self) -> RunId {
+        self.name.or(self.id).expect("clap requires one of them")
+    }
+}
+
+fn refuse(why: &'static str) -> impl Fn(&str) -> Result<String, &'static str> + Clone {
+    move |_| Err(why)
 }
 
 /// A note of the box that a run is on. It is removed when dropped, unless it is kept.
@@ -60,7 +76,41 @@ impl Drop for Whereabouts {
 
 /// Returns the run's exit code. Ctrl-C leaves the run alone.
 pub fn attach(app: App, name: &RunName) -> Result<u8> {
-    let (run, held) = find(app, name)?;
+    match follow(app.clone(), name.run()) {
+        Err(failure) if failure.kind == FailureKind::NotFound => replay(&app, name.run()).ok_or(failure),
+        followed => followed,
+    }
+}
+
+/// A run whose client saw its end is kept in the history alone.
+fn replay(app: &App, run: RunId) -> Option<u8> {
+    let mut store = Store::open(&app.around.places.records());
+    let record = store.record(&run.to_string())?;
+    let code = record.events.iter().find(|event| event.kind == "command.finished")?.exit_code?;
+    let log = store.log(&record.run).unwrap_or_default();
+    if log.is_empty() && (record.run.log_bytes > 0 || record.is_detached()) {
+        output::warn(format_args!("the output of {run} is no longer kept"));
+    }
+    for event in log.merge_with(Vec::new()) {
+        let _ = match event.kind.as_str() {
+            "stdout" => show(Stream::Stdout, event.data.as_bytes()),
+            "stderr" => show(Stream::Stderr, event.data.as_bytes()),
+            _ => show(Stream::Stderr, format!("{}\n", event.message).as_bytes()),
+        };
+    }
+    Some(code)
+}
+
+/// A reader that has seen enough, such as `head`, ends this process and not the run.
+fn show(stream: Stream, bytes: &[u8]) -> io::Result<()> {
+    match write_stream(stream, bytes) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
+        written => written,
+    }
+}
+
+fn follow(app: App, run: RunId) -> Result<u8> {
+    let held = find(app, run)?;
     let (_in_use, viewer) = (held.app.store().mark_in_use(&held.lease), Viewer { run, seen: 0, is_owner: false });
     let mut loan = held.borrow(Job::Attach(viewer, None))?;
     let exit = loan.follow(Follow {
@@ -69,10 +119,7 @@ pub fn attach(app: App, name: &RunName) -> Result<u8> {
         grace: held.app.config.get(&keys::RUN_LINK_GRACE),
         forwards: &Forwards::default(),
         interrupts: &Interrupts::default(),
-        sink: &mut |stream, bytes| match write_stream(stream, bytes) {
-            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => std::process::exit(0),
-            written => written,
-        },
+        sink: &mut show,
         notify: &mut |notice| crate::run::notice(&held, notice),
     })?;
     loan.give_back();
@@ -80,22 +127,19 @@ pub fn attach(app: App, name: &RunName) -> Result<u8> {
 }
 
 pub fn cancel(app: App, name: &RunName) -> Result<()> {
-    let (run, held) = find(app, name)?;
-    let mut loan = held.borrow(Job::Connect)?;
+    let run = name.run();
+    let mut loan = find(app, run)?.borrow(Job::Connect)?;
     let canceled = loan.cancel(run);
     loan.give_back();
     canceled.map(|()| output::say(format_args!("canceled {run}")))
 }
 
-fn find(app: App, name: &RunName) -> Result<(RunId, Held)> {
-    let run = name.name.or(name.id).expect("clap requires one of them");
+fn find(app: App, run: RunId) -> Result<Held> {
     let lease = std::fs::read(path(&app, run)).ok().and_then(|json| serde_json::from_slice::<Lease>(&json).ok());
     let missing = || {
-        FailureKind::NotFound
-            .because(format!("{run} is not running"))
-            .hint(format!("`crabbox logs {run}` shows a run that has ended"))
+        FailureKind::NotFound.because(format!("{run} is not running")).hint("`crabbox history` lists the recorded runs")
     };
-    Ok((run, Held::of(app, lease.ok_or_else(missing)?)?))
+    Held::of(app, lease.ok_or_else(missing)?)
 }
 
 fn path(app: &App, run: RunId) -> PathBuf {

@@ -1,34 +1,40 @@
 //! The thread that reports each new tree.
 
-use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use crabbox_client::Tree;
 use crabbox_tree::{TreeId, sys};
 use crabbox_wire::Result;
 
-use super::{PATIENCE, Wake};
+use super::PATIENCE;
 use crate::app::App;
 use crate::output;
 
 const RETRY: Duration = Duration::from_millis(250);
 
-/// `base` is the tree of the last run, from which changes are counted.
-pub fn start(reload: impl Fn() -> Result<App> + Send + 'static, base: Arc<Mutex<TreeId>>, wakes: Sender<Wake>) {
+/// `base` is the tree of the last run, from which changes are counted. The thread ends once `report` returns false.
+pub fn start(app: App, base: Arc<Mutex<TreeId>>, report: impl Fn(Tree) -> bool + Send + 'static) {
     let (mut seen, mut problem) = (*sys::locked(&base), None);
+    let mut last_base = seen;
     std::thread::spawn(move || {
+        let next = |seen, timeout| -> Result<_> {
+            let (app, base) = (app.reload()?, *sys::locked(&base));
+            let tree = app.access()?.next_tree(&app.source()?, seen, base, timeout)?;
+            if let Some(setting) = &tree.advice {
+                output::warn(format!("this checkout is polled; raise {setting} to avoid that"));
+            }
+            Ok((base, tree))
+        };
         loop {
-            let (base, timeout) = (*sys::locked(&base), if problem.is_some() { Duration::ZERO } else { PATIENCE });
-            let next =
-                |seen, timeout| reload().and_then(|app| app.access()?.next_tree(&app.source()?, seen, base, timeout));
-            // The change may have been to the config, so the tree is asked for again under the new one.
-            match next(seen, timeout).and_then(|tree| Ok((tree.advice, next(tree.id, Duration::ZERO)?))) {
-                Ok((advice, tree)) => {
-                    advice.inspect(|setting| {
-                        output::warn(format!("this checkout is polled; raise {setting} to avoid that"))
-                    });
-                    let is_news = problem.take().is_some() | (std::mem::replace(&mut seen, tree.id) != tree.id);
-                    if is_news && wakes.send(Wake::Changed(tree)).is_err() {
+            let waited = if problem.is_some() { Ok(()) } else { next(seen, PATIENCE).map(drop) };
+            // The config and the base may have changed during the wait, so the tree is asked for again.
+            match waited.and_then(|()| next(seen, Duration::ZERO)) {
+                Ok((base, tree)) => {
+                    // A run may have caught an edit that was undone before it could be seen here.
+                    let is_news = problem.is_some() || tree.id != seen || (base != last_base && tree.id != base);
+                    (problem, seen, last_base) = (None, tree.id, base);
+                    if is_news && !report(tree) {
                         return;
                     }
                 }

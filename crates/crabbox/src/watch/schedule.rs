@@ -10,7 +10,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(9);
 pub struct Schedule {
     debounce: Duration,
     idle_exit: Duration,
-    /// The tree that needs no run. None after a run that could not start.
+    /// The tree that needs no run. None after a run that could not start, or was cut short.
     done: Option<TreeId>,
     latest: Option<TreeId>,
     /// When the changes that wait for a run began, and when the last one came.
@@ -43,13 +43,9 @@ impl Schedule {
         self.done = Some(tree);
     }
 
-    pub fn could_not_start(&mut self) {
-        self.done = None;
-    }
-
     /// Idle time counts from here.
-    pub fn ended(&mut self, now: Instant) {
-        self.last_activity = now;
+    pub fn ended(&mut self, now: Instant, is_complete: bool) {
+        (self.last_activity, self.done) = (now, self.done.filter(|_| is_complete));
     }
 
     pub fn due(&self) -> Due {
@@ -109,7 +105,7 @@ mod tests {
         let (mut schedule, now) = schedule();
         schedule.changed(tree(1), now);
         schedule.started();
-        schedule.could_not_start();
+        schedule.ended(now, false);
         assert_eq!(schedule.due(), Due::Exit(now + IDLE));
         schedule.changed(tree(1), now);
         assert_eq!(schedule.due(), Due::Run(now + DEBOUNCE));
