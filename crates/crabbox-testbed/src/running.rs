@@ -16,6 +16,7 @@ use crate::wait::{PATIENCE, holds_within};
 pub struct Running {
     child: Child,
     line: String,
+    stdin: Option<Box<dyn Write + Send + Sync>>,
     stdout: Capture,
     stderr: Capture,
 }
@@ -26,21 +27,36 @@ impl Running {
         let line = format!("{:?} {:?}", command.get_program(), command.get_args().collect::<Vec<_>>());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let mut child = command.spawn().unwrap_or_else(|error| panic!("start {line}: {error}"));
-        let stdout = Capture::of(child.stdout.take().expect("stdout is piped"));
-        let stderr = Capture::of(child.stderr.take().expect("stderr is piped"));
-        Self { child, line, stdout, stderr }
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((stdin, stdout), stderr) = pipes.expect("all three are piped");
+        Self::of(child, line, stdin, stdout, stderr)
+    }
+
+    pub(crate) fn of(
+        child: Child,
+        line: String,
+        stdin: impl Write + Send + Sync + 'static,
+        stdout: impl Read + Send + 'static,
+        stderr: impl Read + Send + 'static,
+    ) -> Self {
+        Self { child, line, stdin: Some(Box::new(stdin)), stdout: Capture::of(stdout), stderr: Capture::of(stderr) }
     }
 
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
-        self.child.stdin.as_mut().expect("stdin is open").write_all(bytes.as_ref()).expect("write to stdin");
+        self.stdin.as_mut().expect("stdin is open").write_all(bytes.as_ref()).expect("write to stdin");
     }
 
     /// Waits until `text` has appeared on stdout or stderr.
     #[track_caller]
     pub fn await_output(&self, text: &str) {
-        let printed = || [&self.stdout, &self.stderr].iter().any(|stream| stream.text().contains(text));
+        self.await_repeats(text, 1);
+    }
+
+    #[track_caller]
+    pub fn await_repeats(&self, text: &str, times: usize) {
+        let printed = || [&self.stdout, &self.stderr].iter().any(|stream| stream.text().matches(text).count() >= times);
         holds_within(PATIENCE, || self.streams_closed() || printed());
-        assert!(printed(), "{text:?} was never printed by {:?}", self.so_far(None));
+        assert!(printed(), "{text:?} was not printed {times} times by {:?}", self.so_far(None));
     }
 
     pub fn has_exited(&mut self) -> bool {
@@ -49,7 +65,11 @@ impl Running {
 
     /// Presses Ctrl-C, which a terminal sends to the whole group.
     pub fn interrupt(&self) {
-        kill_process_group(Pid::from_child(&self.child), Signal::INT).expect("interrupt the job");
+        self.signal(Signal::INT);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process_group(Pid::from_child(&self.child), signal).expect("signal the job");
     }
 
     /// Sends SIGKILL to this one process.
@@ -60,7 +80,7 @@ impl Running {
     /// Closes stdin and waits for the end.
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
-        self.child.stdin = None;
+        self.stdin = None;
         self.wait()
     }
 

@@ -76,7 +76,7 @@ fn an_overflowing_event_queue_loses_nothing(mode: Mode) {
 }
 
 /// Keeps the processes in `role` from draining their events during `action`.
-fn while_stopped(bed: &Testbed, role: Role, action: impl FnOnce()) {
+pub fn while_stopped(bed: &Testbed, role: Role, action: impl FnOnce()) {
     let stopped = bed.processes(role);
     assert!(!stopped.is_empty(), "no {role:?} is running");
     for process in &stopped {
@@ -87,7 +87,7 @@ fn while_stopped(bed: &Testbed, role: Role, action: impl FnOnce()) {
     stopped.iter().for_each(|process| process.signal(Signal::CONT));
 }
 
-fn flood_then_edit(folder: &Checkout, name: &str) {
+pub fn flood_then_edit(folder: &Checkout, name: &str) {
     let capacity = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
     // The kernel merges an event only with the one just before it.
     let files = ["a.txt", ".gitignore"].map(|path| fs::File::options().append(true).open(folder.path().join(path)));

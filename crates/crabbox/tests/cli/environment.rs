@@ -3,7 +3,8 @@
 use crate::fixture::{Mode, USER_CONFIG, paused_run, tests};
 
 tests!([local, ssh]: only_allowed_variables_are_forwarded, secrets_leave_no_trace);
-tests!([ssh, ssh_without_keeper]: the_login_environment_is_cached_until_a_startup_file_changes);
+// The cache lasts as long as the connection, which a keeper keeps open.
+tests!([ssh]: the_login_environment_is_cached_until_a_startup_file_changes);
 
 fn only_allowed_variables_are_forwarded(mode: Mode) {
     let (bed, app) = mode.app();

@@ -120,6 +120,18 @@ pub fn paused_run(checkout: &Checkout, flags: &[&str], before: &str, after: &str
     running
 }
 
+/// Starts a detached run, and returns its id.
+#[track_caller]
+pub fn detached_run(checkout: &Checkout, script: &str) -> String {
+    let printed = checkout.run(&["--detach"], script).succeeds().stdout;
+    printed.strip_suffix('\n').filter(|id| id.starts_with("run_") && id.len() == 16).expect("only the id").into()
+}
+
+/// A script that waits on the box until the file `name` is in the home folder there.
+pub fn until_file(name: &str) -> String {
+    format!("until [ -e ~/{name} ]; do sleep 0.02; done")
+}
+
 /// How many `sleep` commands from this testbed are alive.
 pub fn sleepers(bed: &Testbed) -> usize {
     bed.all_processes().iter().filter(|process| process.args.first().is_some_and(|name| name == "sleep")).count()

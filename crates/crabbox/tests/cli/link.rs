@@ -1,22 +1,25 @@
 //! What crosses the link, and what happens when it fails.
 
-use std::time::Duration;
+use crabbox_testbed::{Checkout, Direction, Fault, Outcome, Role, Running, Signal, Testbed, noise, wait_until};
 
-use crabbox_testbed::{Checkout, Direction, Fault, Outcome, Role, Running, Testbed, noise, wait_until};
-
-use crate::fixture::{MIB, Mode, assert_syncs, paused_run, tests};
+use crate::fixture::{MIB, Mode, assert_syncs, paused_run, sleepers, tests, until_file};
 
 tests!([ssh, ssh_scanning]: a_warm_run_takes_one_round_trip);
 tests!([ssh, ssh_without_keeper]:
     only_changes_are_sent,
     an_unreachable_host_is_one_clear_error,
     a_cut_mid_sync_starts_no_command_on_a_partial_tree,
-    a_lost_agent_leaves_the_outcome_unknown,
+    a_lost_agent_is_replaced,
+    cuts_lose_and_repeat_no_byte,
+    a_command_that_ends_while_the_link_is_down_keeps_its_output_and_code,
+    a_link_that_stays_down_ends_the_command_after_the_grace,
+    a_client_killed_after_reconnecting_ends_the_command,
 );
 tests!([local, ssh]: a_lost_supervisor_leaves_the_outcome_unknown, a_lost_agent_lets_no_other_tree_under_a_command);
 
 /// Counts runs in a file outside the workspace.
 const COUNT_RUN: &str = "echo >>~/runs";
+const GRACE: &str = "CRABBOX_LINK_GRACE";
 
 fn runs(bed: &Testbed) -> usize {
     std::fs::read(bed.box_home().path().join("runs")).map_or(0, |lines| lines.len())
@@ -120,28 +123,118 @@ fn fail_mid_sync(bed: &Testbed, app: &Checkout, seed: u64, fault: Fault) -> Runn
 
 fn a_cut_mid_sync_starts_no_command_on_a_partial_tree(mode: Mode) {
     let (bed, app) = mode.app();
-    assert_link_error(fail_mid_sync(&bed, &app, 1, Fault::Outage).finish());
+    let impatient = app.with_env(GRACE, "1s");
+    assert_link_error(fail_mid_sync(&bed, &impatient, 1, Fault::Outage).finish());
     assert_eq!(runs(&bed), 0);
     bed.link().restore();
 
-    // Here it is free to reconnect.
-    let outcome = fail_mid_sync(&bed, &app, 2, Fault::Cut).finish();
-    if outcome.code == Some(0) {
-        outcome.prints(&app.sh("cksum a.txt large.bin"));
-        assert_eq!(runs(&bed), 1);
-    } else {
-        assert_link_error(outcome);
-        assert_eq!(runs(&bed), 0);
-    }
+    let resumed = fail_mid_sync(&bed, &app, 2, Fault::Cut).finish();
+    resumed.succeeds().says("reconnecting").prints(&app.sh("cksum a.txt large.bin"));
+    assert_eq!(runs(&bed), 1);
     assert_syncs(&app);
 }
 
-fn a_lost_agent_leaves_the_outcome_unknown(mode: Mode) {
-    assert_unknown_outcome_after_losing(mode, Role::Agent);
+fn a_lost_agent_is_replaced(mode: Mode) {
+    let (bed, app) = mode.app();
+    let running = paused_run(&app, &[], &format!("{COUNT_RUN}; echo before"), "echo after; exit 9");
+    assert_ne!(bed.kill(Role::Agent), 0);
+    running.await_output("reconnected to box");
+    running.finish().exits(9).prints("before\nafter\n").says("lost the link to box");
+    assert_eq!(runs(&bed), 1);
 }
 
 fn a_lost_supervisor_leaves_the_outcome_unknown(mode: Mode) {
-    assert_unknown_outcome_after_losing(mode, Role::Supervisor);
+    let (bed, app) = mode.app();
+    let running = paused_run(&app, &[], COUNT_RUN, "");
+    assert_ne!(bed.kill(Role::Supervisor), 0);
+    running.wait().fails(7, &["outcome is unknown"]);
+    app.write("a.txt", "two");
+    assert_syncs(&app);
+    assert_eq!(runs(&bed), 1);
+}
+
+/// The command echoes its stdin, so each cut strikes in the middle of frames in both directions.
+fn cuts_lose_and_repeat_no_byte(mode: Mode) {
+    let (bed, app) = mode.app();
+    let mut running = app.spawn_run(&["--quiet"], &format!("{COUNT_RUN}; echo ready >&2; cat; exit 255"));
+    running.await_output("ready");
+    let parts =
+        [noise(1, 3 * MIB), (0..400_000).flat_map(|n| format!("{n} {:x}\n", n * 7919u64).into_bytes()).collect()];
+    for (cuts, part) in parts.iter().enumerate() {
+        bed.link().fail_after(3 * MIB / 2, Fault::Cut);
+        running.send(part);
+        running.await_repeats("reconnected", cuts + 1);
+    }
+    assert!(running.finish().exits(255).bytes == parts.concat());
+    assert_eq!(runs(&bed), 1);
+}
+
+/// Starts a run, takes the link down, and only then lets the command go on to `script`.
+fn run_in_an_outage(bed: &Testbed, app: &Checkout, flags: &[&str], script: &str) -> Running {
+    let running =
+        app.spawn_run(&[&["--quiet"], flags].concat(), &format!("echo ready >&2; {}; {script}", until_file("go")));
+    running.await_output("ready");
+    bed.link().fail(Fault::Outage);
+    running.await_output("reconnecting");
+    bed.box_home().write("go", "");
+    running
+}
+
+fn a_command_that_ends_while_the_link_is_down_keeps_its_output_and_code(mode: Mode) {
+    let (bed, app) = mode.app();
+    let running = run_in_an_outage(&bed, &app, &["--pull"], "seq 100000; echo oops >&2; echo two >a.txt; exit 9");
+    wait_until("the run ends", || bed.processes(Role::Supervisor).is_empty());
+    bed.link().restore();
+    running.wait().exits(9).prints(&app.sh("seq 100000")).says("oops").says("reconnected");
+    assert_eq!(app.sh("cat a.txt"), "two\n");
+}
+
+fn a_link_that_stays_down_ends_the_command_after_the_grace(mode: Mode) {
+    let (bed, app) = mode.app();
+    let running = run_in_an_outage(&bed, &app.with_env(GRACE, "1s"), &[], "sleep 600");
+    let outcome = running.wait().fails(7, &["outcome is unknown", "crabbox attach"]);
+    wait_until("the command ends", || bed.processes(Role::Supervisor).is_empty() && sleepers(&bed) == 0);
+    bed.link().restore();
+    let run = &outcome.stderr[outcome.stderr.find("run_").unwrap()..][..16];
+    app.crabbox(&["attach", run]).exits(143).says("run.linkGrace");
+    app.write("a.txt", "two");
+    assert_syncs(&app);
+}
+
+fn a_client_killed_after_reconnecting_ends_the_command(mode: Mode) {
+    let (bed, app) = mode.app();
+    let running = run_in_an_outage(&bed, &app, &[], "echo going on; exec sleep 600");
+    bed.link().restore();
+    running.await_output("going on");
+    running.kill();
+    wait_until("the command ends", || bed.processes(Role::Supervisor).is_empty() && sleepers(&bed) == 0);
+}
+
+#[test]
+fn ctrl_c_ends_the_wait_for_a_lost_link() {
+    let (bed, app) = Mode::Ssh.app();
+    let running = run_in_an_outage(&bed, &app, &[], "sleep 600");
+    running.interrupt();
+    running.wait().exits(130);
+}
+
+#[test]
+fn a_full_spool_holds_an_attached_command_back() {
+    let (bed, app) = Mode::Ssh.app();
+    let block = noise(1, MIB);
+    bed.box_home().write("block", &block);
+    let running = run_in_an_outage(&bed, &app, &[], "for n in $(seq 70); do cat ~/block; echo >>~/runs; done");
+    wait_until("the spool is full", || runs(&bed) >= 64);
+    // Many attempts to reconnect come and go in the time that the rest would take.
+    bed.link().take_traffic();
+    let mut attempts = 0;
+    wait_until("the client tries twice more", || {
+        attempts += bed.link().take_traffic().connections;
+        attempts >= 2
+    });
+    assert!(runs(&bed) < 70);
+    bed.link().restore();
+    assert!(running.wait().succeeds().bytes == block.repeat(70));
 }
 
 /// The first command may carry on or be ended, as long as it never sees the second tree.
@@ -155,43 +248,45 @@ fn a_lost_agent_lets_no_other_tree_under_a_command(mode: Mode) {
     assert!(["one\n", ""].contains(&&*outcome.stdout), "{outcome:?}");
 }
 
-fn assert_unknown_outcome_after_losing(mode: Mode, role: Role) {
-    let (bed, app) = mode.app();
-    let running = paused_run(&app, &[], COUNT_RUN, "");
-    assert_ne!(bed.kill(role), 0);
-    running.wait().fails(7, &["outcome is unknown"]);
-    app.write("a.txt", "two");
-    assert_syncs(&app);
-    assert_eq!(runs(&bed), 1);
-}
-
 #[test]
 fn a_command_whose_start_was_never_confirmed_is_not_run_again() {
     let (bed, app) = Mode::Ssh.app();
     app.sync();
-    let running = start_unanswered(&bed, &app, "cat");
+    let running = start_unanswered(&bed, &app, "echo once; cat; exit 9");
     bed.link().cut();
     bed.link().restore();
-    running.wait().fails(7, &["outcome is unknown"]);
-    assert_syncs(&app);
+    running.finish().exits(9).prints("once\n").says("reconnecting");
     assert_eq!(runs(&bed), 1);
 }
 
-/// Both cases are in one test so that their timeouts pass together.
+/// The cases are in one test so that their timeouts pass together. A stopped client stands for a laptop that sleeps.
 #[test]
-fn a_silent_link_is_an_error_in_bounded_time() {
-    let [(syncing_bed, syncing_app), (running_bed, running_app)] = [Mode::Ssh.app(), Mode::Ssh.app()];
-    let syncing = fail_mid_sync(&syncing_bed, &syncing_app, 1, Fault::Silence);
-    let running = paused_run(&running_app, &[], COUNT_RUN, "");
+fn a_silent_link_is_noticed_and_replaced() {
+    let [(syncing_bed, syncing_app), (running_bed, running_app), (asleep_bed, asleep_app)] =
+        [(); 3].map(|()| Mode::Ssh.app());
+    let [running, asleep] = [&running_app, &asleep_app].map(|app| paused_run(app, &[], COUNT_RUN, "echo done"));
+    asleep.signal(Signal::STOP);
     running_bed.link().fail(Fault::Silence);
+    let syncing = fail_mid_sync(&syncing_bed, &syncing_app, 1, Fault::Silence);
 
-    let bound = Duration::from_secs(180);
-    running.wait_within(bound).fails(7, &["outcome is unknown"]);
-    assert_link_error(syncing.wait_within(bound));
-    for (bed, app, started) in [(syncing_bed, syncing_app, 0), (running_bed, running_app, 1)] {
+    for (bed, client) in [(&running_bed, &running), (&syncing_bed, &syncing)] {
+        client.await_output("reconnecting");
         bed.link().restore();
-        app.write("a.txt", "two");
-        assert_syncs(&app);
-        assert_eq!(runs(&bed), started);
     }
+    wait_until("the box gives the link up", || asleep_bed.processes(Role::Agent).is_empty());
+    asleep.signal(Signal::CONT);
+    syncing.finish().succeeds().prints(&syncing_app.sh("cksum a.txt large.bin"));
+    for client in [running, asleep] {
+        client.finish().succeeds().prints("done\n").says("reconnected");
+    }
+    assert_eq!([&syncing_bed, &running_bed, &asleep_bed].map(runs), [1; 3]);
+}
+
+#[test]
+fn output_is_compressed_on_the_link() {
+    let (bed, app) = Mode::Ssh.app();
+    app.sync();
+    bed.link().take_traffic();
+    assert_eq!(app.output("yes the same line | head -c 5000000").len(), 5_000_000);
+    assert!(bed.link().take_traffic().down < 500_000);
 }

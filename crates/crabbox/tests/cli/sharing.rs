@@ -3,7 +3,7 @@
 use crate::fixture::{Mode, paused_run, tests};
 
 tests!(all: a_different_tree_waits_its_turn);
-tests!([local, ssh]: equal_trees_share_until_one_drifts, two_checkouts_run_side_by_side);
+tests!([local, ssh]: equal_trees_share_until_one_drifts, a_run_that_pulls_shares_with_nobody, two_checkouts_run_side_by_side);
 
 fn a_different_tree_waits_its_turn(mode: Mode) {
     let (bed, app) = mode.app();
@@ -18,7 +18,7 @@ fn a_different_tree_waits_its_turn(mode: Mode) {
     abandoned.wait().exits(130).prints("");
     second.await_output(&holder);
     first.finish().succeeds().prints("one\n");
-    second.finish().succeeds().prints("two\n").says("crabbox stop");
+    second.finish().succeeds().prints("two\n").says("crabbox cancel");
 }
 
 fn equal_trees_share_until_one_drifts(mode: Mode) {
@@ -31,6 +31,15 @@ fn equal_trees_share_until_one_drifts(mode: Mode) {
     let editing = paused_run(&app, &[], "echo drifted >a.txt", "cat a.txt");
     app.run(&["--wait-timeout", "100ms"], "echo started").fails(7, &[]).prints("");
     editing.finish().succeeds().prints("drifted\n");
+}
+
+fn a_run_that_pulls_shares_with_nobody(mode: Mode) {
+    let (_bed, app) = mode.app();
+    for (first, second) in [("--pull", "--quiet"), ("--quiet", "--pull")] {
+        let running = paused_run(&app, &[first], "", "");
+        app.run(&[second, "--wait-timeout", "100ms"], "echo started").fails(7, &["in use"]).prints("");
+        running.finish().succeeds();
+    }
 }
 
 fn two_checkouts_run_side_by_side(mode: Mode) {
