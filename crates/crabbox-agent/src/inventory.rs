@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use crabbox_tree::{Context, Result, remove_all, sys};
@@ -51,6 +51,14 @@ pub fn stop(work_root: &Path, lease: &str, client: &str, from: Option<&str>, for
         supervisor::stop(layout, Chosen::Lease(lease));
     }
     Reply::Done
+}
+
+/// The other workspaces with their working folders, those of the same name first, and then the most recently used.
+pub fn neighbours(work_root: &Path, ours: &Layout, workdir: &Path) -> impl Iterator<Item = (Layout, PathBuf)> + use<> {
+    let mut others: Vec<_> = marked(work_root).filter(|(layout, _)| layout.key != ours.key).collect();
+    others
+        .sort_by_cached_key(|(layout, workspace)| (Some(&*workspace.name) != workdir.file_name(), layout.unused_for()));
+    others.into_iter().map(|(layout, workspace)| (layout.clone(), layout.home.join(workspace.name)))
 }
 
 /// The workspace that let this run in.

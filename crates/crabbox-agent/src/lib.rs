@@ -8,10 +8,12 @@
 //! crabbox-agent serve WORK_ROOT [login]   speak the protocol on stdin and stdout
 //! crabbox-agent supervise                 own one command's process tree
 //! crabbox-agent environment               report the login environment that it was started in
+//! crabbox-agent lfs-pointer               be Git LFS's clean filter
 //! crabbox-agent probe                     exit 0, to show that it runs here
 //! ```
 
 mod detach;
+mod git;
 mod inventory;
 mod link;
 mod login;
@@ -37,6 +39,7 @@ pub fn main(launcher: Launcher, arguments: &[OsString]) -> ExitCode {
         }
         [verb] if verb == "supervise" => supervisor::supervise(),
         [verb] if verb == "environment" => login::report(),
+        [verb] if verb == "lfs-pointer" => git::lfs_pointer(),
         [verb] if verb == "probe" => Ok(()),
         _ => Err(std::io::Error::other("crabbox starts this program by itself")),
     };

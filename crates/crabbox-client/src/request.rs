@@ -113,7 +113,9 @@ pub struct Synced {
     pub workdir: OsString,
     /// None without a sync.
     pub tree: Option<TreeId>,
-    pub applied: Applied,
+    /// Where the box's history ends, if it has a repository.
+    pub git: Option<String>,
+    pub applied: Box<Applied>,
     pub phases: Phases,
 }
 
@@ -122,6 +124,8 @@ pub struct Phases {
     pub connect: Duration,
     pub list: Duration,
     pub digest: Duration,
+    /// Working out what Git needs.
+    pub git: Duration,
     pub wait: Duration,
     pub transfer: Duration,
 }

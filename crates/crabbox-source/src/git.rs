@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -71,6 +72,7 @@ impl Git<'_> {
             .envs(self.environment.path.iter().map(|path| ("PATH", path)));
         // Reading must not write the index, reach the network, or run a program that the repository names.
         command.envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1"), ("GIT_TERMINAL_PROMPT", "0")]);
+        command.envs([("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_ALLOW_PROTOCOL", "")]);
         command.args(["-c", "core.fsmonitor=false"]).args(arguments);
         command
     }
@@ -84,6 +86,25 @@ impl Git<'_> {
             Some(1) => Ok(None),
             _ => Err(self.failure(&output)),
         }
+    }
+
+    /// Feeds a command its input, and lets `read` take as much of the output as it wants. `read` must notice if that
+    /// ends early.
+    pub fn stream<T>(
+        &self,
+        arguments: &[&str],
+        input: Vec<u8>,
+        read: impl FnOnce(&mut dyn BufRead) -> Result<T>,
+    ) -> Result<T> {
+        let mut command = self.command(arguments);
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+        let mut child = spawned.map_err(|error| self.error(format!("cannot run git: {error}")))?;
+        let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        std::thread::spawn(move || stdin.write_all(&input));
+        let result = read(&mut BufReader::with_capacity(64 << 10, stdout));
+        let _ = child.kill();
+        std::thread::spawn(move || child.wait());
+        result
     }
 
     pub fn failure(&self, output: &Output) -> Error {

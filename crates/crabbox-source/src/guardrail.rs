@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, Summary};
+use crate::{Amount, Checkout, Summary};
 
 /// A limit of 0 is no limit.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -35,9 +35,18 @@ pub struct Reason {
     pub limit: u64,
 }
 
-pub struct Guardrail {
+/// What is held against the limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Candidate,
     /// A dirty checkout is judged by its changes, so that a small patch on a large tree passes.
-    pub on_dirty_delta: bool,
+    DirtyDelta,
+    CandidateAndGitObjects,
+}
+
+pub struct Guardrail {
+    pub scope: Scope,
     pub amount: Amount,
     /// Failures first.
     pub reasons: Vec<Reason>,
@@ -49,13 +58,21 @@ impl Guardrail {
     }
 }
 
-impl Limits {
-    pub fn judge(&self, summary: Summary) -> Guardrail {
-        let on_dirty_delta = summary.dirty.files > 0;
-        let amount = if on_dirty_delta { summary.dirty } else { summary.candidate };
-        Guardrail { on_dirty_delta, amount, reasons: self.reached_by(amount) }
+impl Checkout {
+    pub fn guardrail(&self, limits: &Limits) -> Guardrail {
+        let Summary { candidate, dirty, .. } = self.listing.summary();
+        let (scope, amount) = match self.whole_history() {
+            Some(whole) => {
+                (Scope::CandidateAndGitObjects, Amount { bytes: candidate.bytes + whole.bytes, ..candidate })
+            }
+            None if dirty.files > 0 => (Scope::DirtyDelta, dirty),
+            None => (Scope::Candidate, candidate),
+        };
+        Guardrail { scope, amount, reasons: limits.reached_by(amount) }
     }
+}
 
+impl Limits {
     pub fn reached_by(&self, amount: Amount) -> Vec<Reason> {
         let levels = [(!self.allow_large).then_some((Status::Failed, self.fail)), Some((Status::Warning, self.warn))];
         let checks = levels.into_iter().flatten().flat_map(|(status, limit)| {

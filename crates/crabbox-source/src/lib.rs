@@ -14,6 +14,7 @@
 //! ```
 
 mod checkout;
+mod clone;
 mod error;
 mod git;
 mod guardrail;
@@ -24,13 +25,15 @@ mod pattern;
 mod repo;
 mod rules;
 mod scope;
+mod spelling;
 mod tracked;
 mod walk;
 
 pub use checkout::{Checkout, Settings};
+pub use clone::{CloneSettings, Objects, Parcel, Seed, WholeHistory, WholePack};
 pub use error::{Error, Result};
 pub use git::GitEnvironment;
-pub use guardrail::{Guardrail, Limits, Metric, Reason, Status};
+pub use guardrail::{Guardrail, Limits, Metric, Reason, Scope, Status};
 pub use hotspots::{Hotspot, human_bytes};
 pub use listing::{Amount, Listed, Listing, Summary};
 pub use location::Location;

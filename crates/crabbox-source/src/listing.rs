@@ -12,6 +12,8 @@ pub struct Listed {
     pub stat: Stat,
     /// It is untracked, or differs from `HEAD`.
     pub dirty: bool,
+    /// It is tracked, and has the content that the index says.
+    pub(crate) is_as_indexed: bool,
     pub(crate) admission: Admission,
 }
 
@@ -57,6 +59,10 @@ impl Listing {
     /// The tracked files that a built-in exclude matches, each with that pattern.
     pub fn protected(&self) -> impl Iterator<Item = (&RelPath, &'static str)> {
         self.files.iter().filter_map(|(path, listed)| Some((path, listed.admission.protected_from()?)))
+    }
+
+    pub(crate) fn deleted(&self) -> impl Iterator<Item = &RelPath> {
+        self.absent.iter().filter(|(_, absence)| **absence == Absence::Deleted).map(|(path, _)| path)
     }
 
     pub(crate) fn check_nothing_is_hidden(&self) -> Result<()> {

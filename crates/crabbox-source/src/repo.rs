@@ -20,7 +20,11 @@ pub struct Repo {
     pub location: Option<Location>,
     pub config: Config,
     pub ignores: Ignores,
+    /// The same patterns as they were written.
+    pub exclude_text: Vec<u8>,
     pub folds_case: bool,
+    /// The disk may spell a name otherwise than Git does.
+    pub respells: bool,
     index: gix_index::State,
     /// The paths where the index differs from `HEAD`; none if there is no commit yet.
     pub staged: Option<BTreeSet<Vec<u8>>>,
@@ -35,7 +39,9 @@ impl Repo {
             location: None,
             config: Config::default(),
             ignores: Ignores::default(),
+            exclude_text: Vec::new(),
             folds_case: false,
+            respells: false,
             index: gix_index::State::new(gix_hash::Kind::Sha1),
             staged: None,
             tracks_run_bit: true,
@@ -47,8 +53,11 @@ impl Repo {
     pub fn load(location: Location, environment: &GitEnvironment) -> Result<Self> {
         let git = Git { location: &location, environment };
         let index_path = location.git_dir.join("index");
-        let mut stamps: Vec<_> =
-            [index_path.clone()].into_iter().chain(head_files(&location)).map(|path| Stamp::take(&path)).collect();
+        let mut stamps: Vec<_> = [index_path.clone()]
+            .into_iter()
+            .chain(head_files(&location))
+            .map(|path| Stamp::take_replaced(&path))
+            .collect();
         let (head_tree, read) = std::thread::scope(|threads| {
             let head_tree = threads.spawn(|| git.ask(&["rev-parse", "--quiet", "--verify", "HEAD^{tree}"]));
             let read = git.config().and_then(|config| Ok((read_index(git, &index_path, &config)?, config)));
@@ -76,15 +85,21 @@ impl Repo {
 
         let exclude_files = git.exclude_files(&config);
         stamps.extend(config.files.iter().chain(&exclude_files).map(|path| Stamp::take(path)));
-        let mut ignores = Ignores::default();
+        let (mut ignores, mut exclude_text) = (Ignores::default(), Vec::new());
         for path in exclude_files {
             match std::fs::read(&path) {
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
-                text => ignores.extend(&text.context("read", path.display())?),
+                text => {
+                    let text = text.context("read", path.display())?;
+                    ignores.extend(&text);
+                    exclude_text.extend([text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text), b"\n"].concat());
+                }
             }
         }
         Ok(Self {
             folds_case: config.flag("core.ignorecase").unwrap_or(false),
+            respells: ["core.ignorecase", "core.precomposeunicode"].iter().any(|key| config.flag(key) == Some(true)),
+            exclude_text,
             tracks_run_bit: config.flag("core.filemode").unwrap_or(true),
             index_mtime: stamps[0].stat().map_or(0, |stat| stat.mtime),
             location: Some(location),
@@ -98,6 +113,18 @@ impl Repo {
 
     pub fn is_current(&self) -> bool {
         self.stamps.iter().all(Stamp::is_proven_fresh)
+    }
+
+    pub fn git<'a>(&'a self, environment: &'a GitEnvironment) -> Option<Git<'a>> {
+        self.location.as_ref().map(|location| Git { location, environment })
+    }
+
+    pub fn is_sha256(&self) -> bool {
+        self.index.object_hash() == gix_hash::Kind::Sha256
+    }
+
+    pub fn is_staged(&self, path: &[u8]) -> bool {
+        self.staged.as_ref().is_none_or(|staged| staged.contains(path))
     }
 
     pub fn tracked(&self) -> Tracked<'_> {
@@ -127,11 +154,10 @@ impl Repo {
         Some(changed.chain(staged.map(Vec::as_slice)).collect())
     }
 
-    /// Whether a tracked file differs from `HEAD`. One that Git would convert first, as with `core.autocrlf`, counts as
+    /// Whether a tracked file differs from the index. One that Git would convert first, as with `core.autocrlf`, counts as
     /// different from when it is touched until Git next refreshes its index.
-    pub fn is_dirty(
+    pub fn is_modified(
         &self,
-        path: &[u8],
         entry: &gix_index::Entry,
         stat: &Stat,
         content: impl FnOnce() -> Option<Box<dyn Read + Send>>,
@@ -145,7 +171,7 @@ impl Repo {
         let unsettled = entry.stage_raw() != 0 || entry.flags.contains(Flags::INTENT_TO_ADD);
         // Git stores 32 bits of the size, and 0 when it wants the content checked.
         let resized = entry.stat.size != 0 && entry.stat.size != stat.size as u32;
-        if !same_kind || unsettled || resized || self.staged.as_ref().is_none_or(|staged| staged.contains(path)) {
+        if !same_kind || unsettled || resized {
             return true;
         }
         let same_time = |time: gix_index::entry::stat::Time, nanos: i64| {
@@ -169,7 +195,7 @@ fn read_index(git: Git, path: &Path, config: &Config) -> Result<gix_index::State
 }
 
 /// The files that decide which commit `HEAD` is.
-fn head_files(location: &Location) -> Vec<PathBuf> {
+pub fn head_files(location: &Location) -> Vec<PathBuf> {
     let head = location.git_dir.join("HEAD");
     let text = std::fs::read(&head).unwrap_or_default();
     let branch = text.strip_prefix(b"ref:").map(|name| location.common_dir.join(OsStr::from_bytes(name.trim_ascii())));

@@ -1,4 +1,5 @@
 use gix_index::{Entry, State};
+use itertools::Itertools;
 
 /// The part of Git's index that lies below one folder.
 #[derive(Clone, Copy)]
@@ -21,6 +22,11 @@ impl<'a> Tracked<'a> {
     /// Each entry with its path from the repository's root. A path in conflict has several.
     pub fn iter(self) -> impl Iterator<Item = (&'a [u8], &'a Entry)> {
         self.entries.iter().map(move |entry| (entry.path(self.index).as_ref(), entry))
+    }
+
+    /// The names directly in the folder.
+    pub fn children(self) -> impl Iterator<Item = &'a [u8]> {
+        self.entries.iter().filter_map(move |entry| self.rest(entry).split(|&byte| byte == b'/').next()).dedup()
     }
 
     pub fn get(&self, path: &[u8]) -> Option<&'a Entry> {

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use crabbox_tree::{Context, Kind, RelPath, Root, Stamp, Stat, Watcher, names_in, open_folder, sys};
+use crabbox_tree::{Context, Digest, Kind, RelPath, Root, Stamp, Stat, Watcher, names_in, open_folder, sys};
 use rayon::prelude::*;
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
@@ -17,7 +17,7 @@ use crate::repo::Repo;
 use crate::rules::{Rules, Verdict};
 use crate::scope::{Ignores, Scope};
 use crate::tracked::Tracked;
-use crate::{Error, GitEnvironment, Location, Result};
+use crate::{Error, GitEnvironment, Location, Result, spelling};
 
 pub const GITIGNORE: &[u8] = b".gitignore";
 pub const DOT_GIT: &[u8] = b".git";
@@ -29,6 +29,8 @@ pub struct Folder {
     pub settled: bool,
     pub gitignore: Option<Stamp>,
     pub has_dot_git: bool,
+    /// Where names are respelled, one name says nothing by itself, so a change of any means reading the folder again.
+    pub names_id: Option<Digest>,
 }
 
 pub type Files = Vec<(RelPath, Listed)>;
@@ -96,11 +98,9 @@ impl Walk<'_> {
         if let Some(stat) = stat.filter(|stat| stat.kind.has_content()) {
             let in_repo = parent.scope.repo_root.strip_from(path.as_bytes()).unwrap_or_default();
             let content = || self.root.cursor().content(&path, stat.kind).ok().flatten();
-            let dirty = match entry {
-                Some(entry) => parent.repo.is_dirty(in_repo, entry, &stat, content),
-                None => parent.repo.location.is_some(),
-            };
-            files.push((path, Listed { stat, dirty, admission }));
+            let is_as_indexed = entry.is_some_and(|entry| !parent.repo.is_modified(entry, &stat, content));
+            let dirty = parent.repo.location.is_some() && (!is_as_indexed || parent.repo.is_staged(in_repo));
+            files.push((path, Listed { stat, dirty, is_as_indexed, admission }));
         }
         Ok(())
     }
@@ -153,6 +153,10 @@ impl Walk<'_> {
     ) -> Result<Files> {
         self.watcher.watch(path, handle);
         let (stat, settled, mut names) = list(handle, path)?;
+        let names_id = repo.respells.then(|| spelling::names_id(&names));
+        if repo.respells {
+            spelling::respell(&mut names, handle, tracked, repo);
+        }
         // Git's order, in which a folder sorts as its name and a slash.
         names.sort_unstable_by(|a, b| {
             let shared = a.0.count_bytes().min(b.0.count_bytes());
@@ -164,7 +168,7 @@ impl Walk<'_> {
         let has = |wanted: &[u8]| names.iter().any(|(name, _)| name.as_bytes() == wanted);
         let (gitignore, ignores) = if has(GITIGNORE) { self.gitignore(path)? } else { Default::default() };
         let scope = Arc::new(Scope::new(path.clone(), verdict, outer, ignores));
-        let folder = Folder { scope: scope.clone(), stat, settled, gitignore, has_dot_git: has(DOT_GIT) };
+        let folder = Folder { scope: scope.clone(), stat, settled, gitignore, has_dot_git: has(DOT_GIT), names_id };
         sys::locked(&self.finds).folders.push((path.clone(), folder));
 
         let parent = Parent { handle, scope: &scope, repo, tracked };

@@ -26,6 +26,17 @@ impl Journal {
         Self { path: path.to_owned(), file: None, offset: 0, updates: 0 }
     }
 
+    /// The index in a journal that another process may be writing, as far as it can be read.
+    pub fn peek(path: &Path) -> Index {
+        let (bytes, mut index) = (std::fs::read(path).unwrap_or_default(), Index::default());
+        let mut rest = bytes.strip_prefix(HEADER).unwrap_or_default();
+        while let Some((updates, after)) = parse(rest) {
+            index.set_all(updates);
+            rest = after;
+        }
+        index
+    }
+
     /// Whether the last [`catch_up`](Self::catch_up) found a journal that this build reads.
     pub fn exists(&self) -> bool {
         self.file.is_some()

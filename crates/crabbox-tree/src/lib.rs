@@ -17,6 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod chunks;
 mod draft;
 mod entry;
 mod error;
@@ -30,6 +31,7 @@ mod root;
 pub mod sys;
 mod watch;
 
+pub use chunks::{Chunk, chunks_of};
 pub use draft::{Change, Draft};
 pub use entry::{Blob, Digest, Entry, Kind, Stamp, Stat};
 pub use error::{Context, Error, Result};

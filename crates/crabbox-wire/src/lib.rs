@@ -15,16 +15,20 @@
 mod failure;
 mod files;
 pub mod frame;
+mod git;
 mod run;
 mod sync;
 
 pub use failure::{Cause, Failure, FailureKind, Result};
 pub use files::{Changed, Edit, Found, MAX_PATHS, Search};
+pub use git::{GitRound, GitState, Holdings, IndexEntry, ObjectKind, ObjectPiece, Oid, RepoState};
 pub use run::{
     Command, FAREWELL, HEARTBEAT, HelperFile, Input, Output, Packet, Program, Run, RunId, SILENCE, STDIN_WINDOW,
     Sharing, Size, Stdin, Stream, Variables, Viewer,
 };
-pub use sync::{Applied, BATCH, Begin, Commit, Drift, Piece, Reply, Request, Then, Verify, Workspace, WorkspaceUse};
+pub use sync::{
+    Applied, BATCH, Begin, Commit, Drift, Part, Piece, Reply, Request, Then, Verify, Workspace, WorkspaceUse,
+};
 
 /// Starts each line that the box means for the client, which skips whatever the box's startup files print.
 pub const MARK: &str = "\u{1}crabbox:";

@@ -1,12 +1,13 @@
 //! Messages that bring a workspace to a tree, and that look after workspaces.
 
 use std::ffi::OsString;
+use std::ops::Range;
 use std::time::Duration;
 
-use crabbox_tree::{Blob, BucketSet, Buckets, Change, Digest, Kind, RelPath, TreeId};
+use crabbox_tree::{Blob, BucketSet, Buckets, Change, Chunk, Digest, Kind, RelPath, TreeId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Changed, Command, Failure, Found, Run, RunId, Search, Viewer};
+use crate::{Changed, Command, Failure, Found, GitRound, Holdings, ObjectPiece, Oid, Run, RunId, Search, Viewer};
 
 /// How many paths go in one message. At the longest path, that is half of a frame.
 pub const BATCH: usize = 4096;
@@ -16,10 +17,7 @@ pub enum Request {
     /// Opens a round, which [`Request::Commit`] closes. Rounds add up until one is answered with anything but
     /// [`Reply::Incomplete`].
     Begin(Begin),
-    /// The changes that follow list these buckets in full.
-    EmptyBuckets(BucketSet),
-    Changes(Vec<Change>),
-    Content(Vec<Piece>),
+    Part(Part),
     Commit(Commit),
     /// Answered by [`Reply::Done`] once the workspace is free, or after this long.
     AwaitFree(Duration),
@@ -55,6 +53,19 @@ pub enum Request {
     },
 }
 
+/// What a round holds, in this order.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Part {
+    /// The changes that follow list these buckets in full.
+    EmptyBuckets(BucketSet),
+    Changes(Vec<Change>),
+    Git(Box<GitRound>),
+    Objects(Vec<ObjectPiece>),
+    /// The next bytes of a pack and then of its index. Each ends with its digest.
+    History(#[serde(with = "serde_bytes")] Vec<u8>, Option<Digest>),
+    Content(Vec<Piece>),
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     /// Where the workspace is. Sent once for each pipe.
@@ -64,6 +75,14 @@ pub enum Reply {
     Differs(Buckets),
     /// The box lacks these paths' content.
     Need(Vec<RelPath>),
+    /// The chunks of an earlier version of a needed file, which pieces may refer to.
+    Basis(RelPath, Vec<Chunk>),
+    /// The box needs Git's state, and these blobs with it.
+    NeedGit(Vec<Oid>),
+    /// The client was wrong about these.
+    Holdings(Holdings),
+    /// A seed has come, so the rest of this round's content is better not sent.
+    Enough,
     /// Ends a list of needs.
     Incomplete,
     /// These runs are in the way. None are named while another sync is.
@@ -137,6 +156,14 @@ pub struct Piece {
     pub last: bool,
     #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
+    /// In place of bytes: this part of that path's basis.
+    pub reuse: Option<(RelPath, Range<u64>)>,
+}
+
+impl Piece {
+    pub fn is_whole(&self) -> bool {
+        self.first && self.last && self.reuse.is_none()
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -176,6 +203,10 @@ pub struct Applied {
     pub drifted: usize,
     /// Where the box's own versions went.
     pub kept_in: Option<OsString>,
+    /// How many bytes came from the origin.
+    pub seeded: u64,
+    pub has_set_git: bool,
+    pub git_time: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

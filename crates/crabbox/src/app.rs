@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use crabbox_client::{Access, Program, Source, source_failure};
 use crabbox_config::{Config, Key, Loaded, Places, Repository, Value, keys};
 use crabbox_providers::{Context, Store};
-use crabbox_source::{Amount, GitEnvironment, Limits, Line, Location, Settings};
+use crabbox_source::{Amount, CloneSettings, GitEnvironment, Limits, Line, Location, Seed, Settings};
 use crabbox_tree::{Digest, sys};
 use crabbox_wire::{FailureKind, Result};
 
@@ -121,6 +121,7 @@ impl App {
             include: lines(&keys::SYNC_INCLUDE),
             extra: lines(&keys::SYNC_EXTRA),
             git: GitEnvironment::from_variables(self.around.variables.clone()),
+            clone_as: self.clone_settings()?,
             watch: self.config.get(&keys::SYNC_WATCH),
         };
         if settings.directory && settings.include.is_empty() {
@@ -129,6 +130,35 @@ impl App {
                 .hint("list the paths to send there"));
         }
         Ok(settings)
+    }
+
+    /// None if the box gets no repository.
+    fn clone_settings(&self) -> Result<Option<CloneSettings>> {
+        let config = &self.config;
+        let (base, is_whole) =
+            (config.get(&keys::SYNC_BASE_REF), config.get(&keys::SYNC_GIT_SEED_SOURCE) == keys::SeedSource::Local);
+        let (is_directory, has_git, may_seed) = (
+            config.get(&keys::SYNC_SOURCE) == keys::Source::Directory,
+            config.get(&keys::SYNC_GIT),
+            config.get(&keys::SYNC_GIT_SEED),
+        );
+        let conflicts = [
+            (is_directory && base.is_some(), "sync.baseRef", "sync.source: directory"),
+            (is_whole && is_directory, "a local Git seed", "sync.source: directory"),
+            (is_whole && !has_git, "a local Git seed", "sync.git: false"),
+            (is_whole && !may_seed, "a local Git seed", "sync.gitSeed: false"),
+        ];
+        if let Some((_, one, other)) = conflicts.into_iter().find(|(conflicts, ..)| *conflicts) {
+            return Err(FailureKind::Usage
+                .because(format!("{one} cannot be combined with {other}"))
+                .hint("leave one of them out"));
+        }
+        let seed = match (is_whole, may_seed) {
+            (true, _) => Seed::Local,
+            (_, true) => Seed::Origin,
+            _ => Seed::None,
+        };
+        Ok((has_git && !is_directory).then_some(CloneSettings { base, seed }))
     }
 
     pub fn limits(&self) -> Limits {

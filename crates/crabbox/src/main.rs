@@ -73,7 +73,7 @@ fn execute(program: Program, arguments: &[OsString]) -> Result<ExitCode> {
         Command::Completions(args) => commands::completions(&args),
         Command::Man(args) => commands::man(&args),
         Command::Warmup(args) => return Ok(commands::warmup(load, &args).into()),
-        Command::SyncPlan(args) => commands::sync_plan(&load()?, &args),
+        Command::SyncPlan(args) => commands::sync_plan(load()?, &args),
         Command::Stop(args) => commands::stop(load()?, &args),
         Command::List(args) => commands::list(load()?, &args),
         Command::Status(args) => commands::status(load()?, &args),

@@ -17,6 +17,8 @@ use crate::{Launcher, detach, inventory};
 
 /// A sweep follows a burst of runs by this long, to find the writes that raise no event.
 const QUIET: Duration = Duration::from_secs(2);
+/// Git's objects are compacted after this long without a run.
+const IDLE: Duration = Duration::from_secs(120);
 /// Another sync of an unchanged tree is over well within this, and is not worth a message.
 const BRIEF: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -68,9 +70,7 @@ pub fn serve(launcher: Launcher, work_root: &Path, capture: Option<Capture>) -> 
             Err(End::Link(error)) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             Err(End::Link(error)) => return Err(error),
             Err(End::Failed(failure)) => {
-                if let Some(Ok(transaction)) = agent.round.take() {
-                    transaction.abandon();
-                }
+                agent.end_round(true);
                 let failure = Failure { message: format!("on the box: {failure}"), ..failure };
                 return agent.link.send(&Reply::Failed(failure)).and_then(|()| agent.link.flush());
             }
@@ -87,6 +87,10 @@ impl Agent<'_> {
                 if std::mem::take(&mut self.sweep_due) && !workspace.watch_until(self.link.as_fd(), Some(QUIET)) {
                     workspace.tidy(true);
                     sys::release_memory();
+                    if !workspace.watch_until(self.link.as_fd(), Some(IDLE)) {
+                        workspace.compact(self.link.as_fd());
+                        sys::release_memory();
+                    }
                 }
                 workspace.watch_until(self.link.as_fd(), None);
             }
@@ -96,19 +100,14 @@ impl Agent<'_> {
     }
 
     fn handle(&mut self, request: Request) -> Result<(), End> {
-        let reply = match (request, &mut self.round, &self.workspace) {
+        let reply = match (request, &mut self.round, &mut self.workspace) {
             (Request::Begin(begin), ..) => return self.begin(begin),
             (Request::Commit(commit), ..) => return self.commit(commit),
-            (Request::EmptyBuckets(buckets), Some(Ok(round)), Some(workspace)) => {
-                round.draft.empty(workspace.index(), &buckets);
-                return Ok(());
+            (Request::Part(part), Some(Ok(transaction)), Some(workspace)) => {
+                let news = workspace.receive(transaction, part)?;
+                return Ok(news.map_or(Ok(()), |news| self.link.send(&news).and_then(|()| self.link.flush()))?);
             }
-            (Request::Changes(changes), Some(Ok(round)), _) => {
-                round.draft.extend(changes);
-                return Ok(());
-            }
-            (Request::Content(pieces), Some(Ok(round)), _) => return Ok(round.stage.receive(pieces)?),
-            (Request::EmptyBuckets(_) | Request::Changes(_) | Request::Content(_), ..) => return Ok(()),
+            (Request::Part(_), ..) => return Ok(()),
             (Request::AwaitFree(patience), ..) => {
                 self.wait_for(patience, |layout| layout.is_free().then_some(()));
                 Reply::Done
@@ -154,7 +153,7 @@ impl Agent<'_> {
             Some(workspace) => workspace,
             None => {
                 self.round = None;
-                let workspace = Workspace::open(self.work_root, wanted)?;
+                let workspace = Workspace::open(self.launcher, self.work_root, wanted)?;
                 self.link.send(&Reply::Opened(workspace.workdir().into()))?;
                 self.link.flush()?;
                 workspace
@@ -202,8 +201,13 @@ impl Agent<'_> {
         }
         self.sweep_due = true;
         let reply = match outcome {
-            Outcome::Need(paths) => {
-                paths.chunks(BATCH).try_for_each(|batch| self.link.send(&Reply::Need(batch.to_vec())))?;
+            Outcome::Need(needs) => {
+                needs.paths.chunks(BATCH).try_for_each(|batch| self.link.send(&Reply::Need(batch.to_vec())))?;
+                needs.bases.into_iter().try_for_each(|(path, chunks)| self.link.send(&Reply::Basis(path, chunks)))?;
+                return Ok(self.link.send(&Reply::Incomplete).and_then(|()| self.link.flush())?);
+            }
+            Outcome::NeedGit(objects) => {
+                self.link.send(&Reply::NeedGit(objects))?;
                 return Ok(self.link.send(&Reply::Incomplete).and_then(|()| self.link.flush())?);
             }
             Outcome::Differs(buckets) => Reply::Differs(buckets),
@@ -214,10 +218,16 @@ impl Agent<'_> {
                 Reply::Ready(applied)
             }
         };
-        self.round = None;
+        self.end_round(false);
         match (commit.then, &reply) {
             (Then::Run(run, command), Reply::Ready(_)) => self.start(run, command, &reply),
             _ => Ok(self.link.send(&reply)?),
+        }
+    }
+
+    fn end_round(&mut self, has_failed: bool) {
+        if let (Some(Ok(transaction)), Some(workspace)) = (self.round.take(), &mut self.workspace) {
+            workspace.abandon(transaction, has_failed);
         }
     }
 

@@ -9,20 +9,23 @@ use crabbox_wire::{Applied, Drift};
 use rustix::fs::{self, AtFlags};
 use rustix::io::Errno;
 
-use super::Workspace;
 use super::plan::Step;
 use super::stage::{Stage, set_run_bit};
+use super::{Workspace, folding};
 
 /// How many drifted paths are reported by name.
 const NAMED: usize = 20;
 
 impl Workspace {
-    pub(super) fn apply(&mut self, steps: &[Step], stage: &Stage, kept: PathBuf) -> Result<Applied> {
+    pub(super) fn apply(&mut self, steps: &[Step], stage: &Stage, kept: PathBuf, applied: &mut Applied) -> Result<()> {
         if steps.is_empty() {
-            return Ok(Applied::default());
+            return Ok(());
         }
         let (writes, removals): (Vec<_>, Vec<_>) = steps.iter().partition(|step| step.wanted.is_some());
-        let mut changes = Changes { root: &self.root, kept, applied: Applied::default() };
+        // Content may have been staged before the last build, which must not look newer. A first sync follows no build,
+        // and Git reads again every file whose time is as late as its index's.
+        let renews_time = stage.is_resumed || !self.index.entries().is_empty();
+        let mut changes = Changes { root: &self.root, kept, applied, renews_time, folds: folding::folds(&self.state) };
 
         // What stands in the way is moved before its path is claimed, so that a crash cannot make it ours.
         for step in steps.iter().filter(|step| step.found.is_none_or(|found| found.stat.kind != Kind::Folder)) {
@@ -60,14 +63,18 @@ impl Workspace {
         self.journal.save(&self.index, steps.iter().map(|step| &step.path))?;
         self.monitor.keep_suspecting(std::iter::empty());
         self.monitor.suspect(writes.iter().map(|step| step.path.clone()));
-        Ok(Applied { written: writes.len(), removed: removals.len(), ..changes.applied })
+        changes.applied.written += writes.len();
+        changes.applied.removed += removals.len();
+        Ok(())
     }
 }
 
 struct Changes<'a> {
     root: &'a Root,
     kept: PathBuf,
-    applied: Applied,
+    applied: &'a mut Applied,
+    renews_time: bool,
+    folds: bool,
 }
 
 impl Changes<'_> {
@@ -75,7 +82,7 @@ impl Changes<'_> {
         let mut uses = HashMap::<_, usize>::new();
         writes.iter().filter_map(|step| step.content()).for_each(|blob| *uses.entry(blob.digest).or_default() += 1);
         let mut cursor = self.root.cursor();
-        let mut placed = Vec::with_capacity(writes.len());
+        let mut placed: Vec<(RelPath, Option<Entry>)> = Vec::with_capacity(writes.len());
         for (step, blob) in writes.iter().filter_map(|step| Some((step, step.wanted?))) {
             let (path, (folder, name)) = (&step.path, step.path.split());
             if step.changes_only_the_run_bit() {
@@ -85,9 +92,16 @@ impl Changes<'_> {
                 if step.found.is_some_and(|found| found.stat.kind == Kind::Folder) {
                     self.evict(path, Drift::InTheWay)?;
                 }
+                let taken = if self.folds && step.found.is_none() { cursor.stat(path)? } else { None };
+                let is_taken = |entry: &Entry| taken.is_some_and(|taken| taken.inode == entry.stat.inode);
+                if let Some((other, _)) =
+                    taken.and_then(|_| placed.iter().find(|(_, entry)| entry.as_ref().is_some_and(is_taken)))
+                {
+                    return folding::collision(path, other);
+                }
                 let folder = cursor.make(folder, |obstacle| self.evict(obstacle, Drift::InTheWay))?;
                 let left = uses.entry(blob.digest).and_modify(|left| *left -= 1).or_default();
-                stage.place(blob, *left > 0, folder, name).context("write", path)?;
+                stage.place(blob, *left > 0, self.renews_time, folder, name).context("write", path)?;
             }
             let stat = cursor.stat(path)?.ok_or(Errno::NOENT).context("write", path)?;
             placed.push((path.clone(), Some(Entry { stat, digest: Some(blob.digest), settled: false })));

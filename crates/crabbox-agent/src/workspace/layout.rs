@@ -65,6 +65,10 @@ impl Layout {
         postcard::from_bytes(std::fs::read(self.state.join("workspace")).ok()?.strip_prefix(MARKER_HEADER)?).ok()
     }
 
+    pub fn journal(&self) -> PathBuf {
+        self.state.join("journal")
+    }
+
     pub fn kept(&self, run: RunId) -> PathBuf {
         self.state.join("kept").join(run.to_string())
     }

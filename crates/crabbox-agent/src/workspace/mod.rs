@@ -1,24 +1,29 @@
 //! One workspace, and the sync that brings it to a tree: stage the content, plan, then apply.
 
 mod apply;
+mod folding;
+mod gather;
 mod layout;
 mod monitor;
 mod plan;
 mod read;
 mod stage;
+mod transaction;
 
 use std::fs::File;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::Duration;
 
-use crabbox_tree::{Blob, Buckets, Context, Draft, Index, Journal, RelPath, Result, Root, remove_all, sys};
-use crabbox_wire::{self as wire, Applied, Begin, Commit, Failure, FailureKind, Run, Then, Verify};
+use crabbox_tree::{Blob, Buckets, Draft, Index, Journal, RelPath, Result, Root, remove_all, sys};
+use crabbox_wire::{self as wire, Failure, FailureKind};
 
 pub use self::layout::{Hold, Layout};
 use self::monitor::Monitor;
 use self::plan::Plan;
-use self::stage::Stage;
+pub use self::transaction::{Outcome, Transaction};
+use crate::Launcher;
+use crate::git::Git;
 
 pub struct Workspace {
     pub layout: Layout,
@@ -28,34 +33,12 @@ pub struct Workspace {
     index: Index,
     journal: Journal,
     monitor: Monitor,
+    git: Git,
     notices: Vec<String>,
 }
 
-/// A sync under way. It has the workspace's lock.
-pub struct Transaction {
-    pub draft: Draft,
-    pub stage: Stage,
-    begin: Begin,
-    _lock: File,
-}
-
-impl Transaction {
-    /// Clears up after a failure. After a lost link the stage stays instead, and the next sync resumes from it.
-    pub fn abandon(mut self) {
-        let _ = self.stage.clear();
-    }
-}
-
-pub enum Outcome {
-    Applied(Applied),
-    Need(Vec<RelPath>),
-    Differs(Buckets),
-    Busy(Vec<Run>),
-    Started,
-}
-
 impl Workspace {
-    pub fn open(work_root: &Path, wanted: wire::Workspace) -> Result<Self, Failure> {
+    pub fn open(launcher: Launcher, work_root: &Path, wanted: wire::Workspace) -> Result<Self, Failure> {
         let open = || {
             let layout = Layout::at(&work_root.join(&wanted.key));
             let workdir = layout.home.join(layout.create(wanted)?.name);
@@ -64,18 +47,23 @@ impl Workspace {
             }
             sys::make_private(&workdir)?;
             let (state, root) = (Root::open(&layout.state)?, Root::open(&workdir)?);
-            let (journal, monitor) = (Journal::new(&layout.state.join("journal")), Monitor::new(&root));
-            Result::Ok(Self { layout, state, root, index: Index::default(), journal, monitor, notices: Vec::new() })
+            let (journal, monitor) = (Journal::new(&layout.journal()), Monitor::new(&root));
+            Result::Ok(Self {
+                layout,
+                state,
+                root,
+                index: Index::default(),
+                journal,
+                monitor,
+                git: Git::new(launcher),
+                notices: Vec::new(),
+            })
         };
         open().map_err(|error: crabbox_tree::Error| Failure::from(error).of_kind(FailureKind::Remote))
     }
 
     pub fn workdir(&self) -> &Path {
         self.root.path()
-    }
-
-    pub fn index(&self) -> &Index {
-        &self.index
     }
 
     pub fn is_intact(&self) -> bool {
@@ -94,57 +82,6 @@ impl Workspace {
         self.monitor.follow_until(&mut self.index, other, timeout)
     }
 
-    /// Starts a sync, unless it must wipe the working folder and runs are using it.
-    pub fn begin(&mut self, lock: File, begin: Begin) -> Result<Result<Transaction, Vec<Run>>> {
-        self.layout.sign(&lock, begin.run)?;
-        self.catch_up()?;
-        if begin.wipe || !self.journal.exists() {
-            let holders = self.layout.in_the_way(true, None);
-            if !holders.is_empty() {
-                return Ok(Err(holders));
-            }
-            self.start_afresh(&begin)?;
-        }
-        match begin.verify {
-            Verify::Events => {}
-            Verify::Stat => self.monitor.doubt_everything(),
-            Verify::Content => self.index.distrust_all(),
-        }
-        // The box's scan overlaps with whatever the client still has to send.
-        self.monitor.suspects(&self.root, &mut self.index);
-        let stage = Stage::new(self.layout.state.join("stage"));
-        Ok(Ok(Transaction { draft: Draft::default(), stage, begin, _lock: lock }))
-    }
-
-    pub fn commit(&mut self, transaction: &mut Transaction, commit: &Commit) -> Result<Outcome> {
-        let Transaction { draft, stage, begin, .. } = transaction;
-        if matches!(&commit.then, Then::Run(run, _) if self.layout.started_at(run.id).is_some()) {
-            return Ok(Outcome::Started);
-        }
-        let plan = match commit.tree {
-            Some(tree) if tree != draft.id(&self.index) => return Ok(Outcome::Differs(self.index.buckets())),
-            Some(_) => self.plan(draft, begin.delete)?,
-            None => Plan::default(),
-        };
-        let only_stages = matches!(commit.then, Then::Stage);
-        let holders = self.layout.in_the_way(!plan.steps.is_empty() && !only_stages, commit.then.run());
-        if !holders.is_empty() {
-            return Ok(Outcome::Busy(holders));
-        }
-        let missing = stage.gather(plan.content(), &self.root, &self.index)?;
-        if !missing.is_empty() {
-            return Ok(Outcome::Need(missing));
-        }
-        if only_stages || commit.tree.is_none() {
-            return Ok(Outcome::Applied(Applied::default()));
-        }
-        self.adopt(plan.adopted)?;
-        let applied = self.apply(&plan.steps, stage, self.layout.kept(begin.run))?;
-        stage.clear()?;
-        self.monitor.take_new();
-        Ok(Outcome::Applied(applied))
-    }
-
     /// Learns what the workspace holds, for a run that this agent did not start. No sync changes it under that run.
     pub fn rejoin(&mut self) -> Result<()> {
         self.layout.try_lock()?.map_or(Ok(()), |_lock| self.catch_up())
@@ -160,11 +97,23 @@ impl Workspace {
             && self.is_intact()
             && let Ok(Some(_lock)) = self.layout.try_lock()
         {
+            self.git.is_intact(&self.root, true);
             // The next sync meets the same error, and has someone to tell.
             let _ = self
                 .catch_up()
                 .and_then(|()| self.plan(&Draft::default(), false))
                 .and_then(|plan| self.adopt(plan.adopted));
+        }
+    }
+
+    /// Compacts Git's objects until that is done or `other` is readable.
+    pub fn compact(&mut self, other: BorrowedFd) {
+        let must_stop = || sys::readable([Some(other)], Some(Duration::ZERO)) == [true];
+        // The lock is let go between steps, for the sake of other agents.
+        while self.is_intact()
+            && self.layout.try_lock().is_ok_and(|lock| lock.is_some() && self.git.compact(&self.root, must_stop))
+        {
+            std::thread::sleep(Duration::from_millis(20));
         }
     }
 
@@ -213,22 +162,5 @@ impl Workspace {
         self.monitor.suspect(paths.iter().filter(|path| self.index.blob(path).is_none()).cloned());
         self.index.set_all(updates);
         if paths.is_empty() { Ok(()) } else { self.journal.save(&self.index, &paths) }
-    }
-
-    /// Empties the working folder. Without a journal nothing says which files are ours, so they are all kept aside.
-    fn start_afresh(&mut self, begin: &Begin) -> Result<()> {
-        let workdir = self.workdir().to_owned();
-        for entry in workdir.read_dir().context("read", workdir.display())?.flatten() {
-            if begin.wipe {
-                remove_all(&entry.path())?;
-                continue;
-            }
-            let kept = self.layout.kept(begin.run);
-            sys::make_private(&kept)?;
-            std::fs::rename(entry.path(), kept.join(entry.file_name())).context("move", entry.path().display())?;
-            self.notices = vec![format!("the workspace had lost its journal; its files are now in {}", kept.display())];
-        }
-        self.index = Index::default();
-        self.journal.rewrite(&self.index)
     }
 }

@@ -5,6 +5,8 @@ use std::io::ErrorKind;
 use crabbox_tree::{Blob, Draft, Entry, Error, Index, Kind, RelPath, Result, Root, observe_all};
 use crabbox_wire::Drift;
 
+use super::folding::{Aliases, collision};
+
 #[derive(Default)]
 pub struct Plan {
     /// Changes to the index alone: the disk is already right.
@@ -39,7 +41,7 @@ impl Step {
 
 impl Plan {
     pub fn make(root: &Root, index: &Index, draft: &Draft, paths: Vec<RelPath>, delete: bool) -> Result<Self> {
-        let mut plan = Self::default();
+        let (mut plan, mut aliases) = (Self::default(), Aliases::default());
         for (seen, path) in observe_all(root, index, &paths).into_iter().zip(paths) {
             let found = match seen {
                 // A file that the box has made unreadable, or keeps writing, is as good as edited.
@@ -49,6 +51,13 @@ impl Plan {
                     root.cursor().stat(&path)?.map(|stat| Entry { stat, ..Entry::default() })
                 }
                 seen => seen?,
+            };
+            let alias = found.filter(|_| index.get(&path).is_none()).and_then(|found| aliases.of(&found, index, root));
+            let found = match alias {
+                Some(other) if draft.wanted(index, other).is_some() => return collision(&path, other),
+                // The other spelling is removed first.
+                Some(_) => None,
+                None => found,
             };
             plan.decide(index.get(&path).copied(), draft.wanted(index, &path), found, path, delete);
         }

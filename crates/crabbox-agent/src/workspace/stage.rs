@@ -2,82 +2,123 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::fd::BorrowedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
-use crabbox_tree::{Blob, Context, Digest, Index, Kind, RelPath, Result, Root, digest_of, remove_all, sys};
+use crabbox_tree::{Blob, Chunk, Context, Digest, Kind, RelPath, Result, Root, chunks_of, digest_of, remove_all, sys};
 use crabbox_wire::Piece;
 use rayon::prelude::*;
 use rustix::fs::{self, AtFlags, Mode, OFlags, Timespec, Timestamps};
 
 /// The name of a copy that is about to be placed.
 const SPARE: &str = "spare";
+/// A smaller file is sent whole. For a larger one, the list of chunks would not fit a message.
+const CHUNKED: std::ops::Range<u64> = 1 << 20..64 << 30;
+const MAX_BASES: usize = 200;
 
 pub struct Stage {
     path: PathBuf,
     folder: Option<Root>,
     /// Staged, and checked against its digest.
-    ready: HashSet<Digest>,
+    ready: Mutex<HashSet<Digest>>,
     /// The large file that is arriving.
-    partial: Option<(File, blake3::Hasher)>,
+    partial: Option<Checked>,
+    /// The earlier versions that pieces may refer to.
+    bases: HashMap<RelPath, File>,
+    /// Some content was staged by an earlier sync.
+    pub is_resumed: bool,
+}
+
+/// A file that is digested as it is written.
+struct Checked(File, blake3::Hasher);
+
+impl Write for Checked {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|&written| _ = self.1.update(&bytes[..written]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Stage {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, folder: None, ready: HashSet::new(), partial: None }
+        Self { path, folder: None, ready: Mutex::default(), partial: None, bases: HashMap::new(), is_resumed: false }
     }
 
-    pub fn receive(&mut self, pieces: Vec<Piece>) -> Result<()> {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn has(&self, digest: Digest) -> bool {
+        sys::locked(&self.ready).contains(&digest)
+    }
+
+    pub fn receive(&mut self, pieces: &[Piece]) -> Result<()> {
         self.open()?;
-        let (whole, parts): (Vec<_>, Vec<_>) = pieces.into_iter().partition(|piece| piece.first && piece.last);
-        let store = |piece: &Piece| {
-            let is_wanted = !self.ready.contains(&piece.digest) && Digest::of(&piece.bytes) == piece.digest;
-            is_wanted.then(|| self.create(&piece.digest.to_string())?.write_all(&piece.bytes).map(|()| piece.digest))
+        let (whole, parts): (Vec<_>, Vec<_>) = pieces.iter().partition(|piece| piece.is_whole());
+        let store = |piece: &&Piece| {
+            if Digest::of(&piece.bytes) != piece.digest || !sys::locked(&self.ready).insert(piece.digest) {
+                return Ok(());
+            }
+            self.create(&piece.digest.to_string())?.write_all(&piece.bytes)
         };
-        let stored: io::Result<Vec<_>> = whole.par_iter().with_min_len(8).filter_map(store).collect();
-        self.ready.extend(stored.context("write to", self.path.display())?);
-        parts.iter().try_for_each(|part| self.append(part)).context("write to", self.path.display())
+        // One thread, since a folder takes new names one at a time.
+        let stored = whole.iter().try_for_each(store);
+        stored
+            .and_then(|()| parts.into_iter().try_for_each(|part| self.append(part)))
+            .context("write to", self.path.display())
     }
 
-    /// Stages what the box has already, and returns one path for each content that it still lacks.
-    pub fn gather<'a>(
-        &mut self,
-        wanted: impl Iterator<Item = (&'a RelPath, Blob)>,
-        root: &Root,
-        index: &Index,
-    ) -> Result<Vec<RelPath>> {
-        let lacking = wanted.filter(|(_, blob)| !self.ready.contains(&blob.digest));
-        let mut lacking: HashMap<_, _> = lacking.map(|(path, blob)| (blob.digest, path)).collect();
-        if lacking.is_empty() {
-            return Ok(Vec::new());
-        }
+    /// Takes up what a sync that was cut had staged.
+    pub fn resume(&mut self, is_wanted: impl Fn(&Digest) -> bool) -> Result<()> {
         self.open()?;
-        let left_by_a_cut: Vec<_> = (self.path.read_dir().context("read", self.path.display())?.flatten())
+        let left: Vec<_> = (self.path.read_dir().context("read", self.path.display())?.flatten())
             .filter_map(|file| Some(Digest::from(blake3::Hash::from_hex(file.file_name().as_encoded_bytes()).ok()?)))
-            .filter(|digest| lacking.contains_key(digest))
+            .filter(is_wanted)
             .collect();
         let is_whole =
             |digest: &Digest| self.read(*digest).and_then(digest_of).is_ok_and(|(found, _)| found == *digest);
-        let whole: Vec<_> = left_by_a_cut.into_par_iter().filter(is_whole).collect();
-        self.ready.extend(whole);
+        let whole: Vec<_> = left.into_par_iter().filter(is_whole).collect();
+        self.is_resumed |= !whole.is_empty();
+        sys::locked(&self.ready).extend(whole);
+        Ok(())
+    }
 
-        let mut cursor = root.cursor();
-        for (path, blob) in index.blobs().filter(|(_, blob)| lacking.contains_key(&blob.digest)) {
-            if !self.ready.contains(&blob.digest)
-                && let Ok(Some(content)) = cursor.content(path, blob.kind)
-            {
-                self.copy_in(blob.digest, content).context("write to", self.path.display())?;
-            }
+    /// Stages content that should have this digest. If it does not, or cannot be read, it is still lacking.
+    pub fn copy_in(&self, digest: Digest, content: &mut dyn Read) -> io::Result<()> {
+        let (mut file, mut buffer) = (Checked(self.create(&digest.to_string())?, blake3::Hasher::new()), [0; 64 << 10]);
+        while let Ok(read @ 1..) = content.read(&mut buffer) {
+            file.write_all(&buffer[..read])?;
         }
-        lacking.retain(|digest, _| !self.ready.contains(digest));
-        let mut paths: Vec<_> = lacking.into_values().cloned().collect();
-        paths.sort();
-        Ok(paths)
+        self.check(digest, &file);
+        Ok(())
+    }
+
+    /// For each large file, the chunks of the part that a cut left, or else of the version in the working folder.
+    pub fn offer_bases(&mut self, lacking: &[(&RelPath, Blob)], root: &Root) -> Vec<(RelPath, Vec<Chunk>)> {
+        let basis = |(path, blob): &(&RelPath, Blob)| {
+            let is_large =
+                |file: &File| file.metadata().is_ok_and(|data| data.is_file() && CHUNKED.contains(&data.len()));
+            let file = self
+                .read(blob.digest)
+                .ok()
+                .filter(is_large)
+                .or_else(|| root.cursor().open(path).ok()?.filter(is_large))?;
+            let chunks = chunks_of(&file).map(|chunk| chunk.ok().map(|(_, chunk)| chunk)).collect::<Option<_>>()?;
+            Some((((*path).clone(), file), ((*path).clone(), chunks)))
+        };
+        let large: Vec<_> = lacking.iter().filter(|(_, blob)| CHUNKED.contains(&blob.size)).take(MAX_BASES).collect();
+        let offered;
+        (self.bases, offered) = large.into_par_iter().filter_map(basis).unzip();
+        offered
     }
 
     /// Moves staged content to `name`, in one step. It stays staged too if `again` says that another path needs it.
-    pub fn place(&self, blob: Blob, again: bool, folder: BorrowedFd, name: &[u8]) -> io::Result<()> {
+    pub fn place(&self, blob: Blob, again: bool, renews_time: bool, folder: BorrowedFd, name: &[u8]) -> io::Result<()> {
         let (stage, mut staged) = (self.folder()?, blob.digest.to_string());
         if blob.kind == Kind::Symlink {
             let mut target = Vec::new();
@@ -93,15 +134,15 @@ impl Stage {
         if blob.kind == Kind::Executable {
             set_run_bit(&fs::openat(stage, &staged, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?.into(), true)?;
         }
-        // Content may have been staged before the last build, which must not look newer.
-        let now = Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
-        fs::utimensat(stage, &staged, &Timestamps { last_access: now, last_modification: now }, AtFlags::empty())?;
+        if renews_time {
+            let now = Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
+            fs::utimensat(stage, &staged, &Timestamps { last_access: now, last_modification: now }, AtFlags::empty())?;
+        }
         Ok(fs::renameat(stage, &staged, folder, name)?)
     }
 
     pub fn clear(&mut self) -> Result<()> {
-        self.ready.clear();
-        (self.partial, self.folder) = (None, None);
+        *self = Self::new(self.path.clone());
         remove_all(&self.path)
     }
 
@@ -122,7 +163,7 @@ impl Stage {
         Ok(fs::openat(self.folder()?, digest.to_string(), flags, Mode::empty())?.into())
     }
 
-    /// A new file in place of whatever a cut left, which may have had another mode.
+    /// A new file in place of whatever a cut left, which may have had another mode, or be in use as a basis.
     fn create(&self, name: &str) -> io::Result<File> {
         let (stage, flags) = (self.folder()?, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC);
         let create = || fs::openat(stage, name, flags, Mode::from_raw_mode(0o666));
@@ -136,30 +177,28 @@ impl Stage {
 
     fn append(&mut self, piece: &Piece) -> io::Result<()> {
         if piece.first {
-            self.ready.remove(&piece.digest);
-            self.partial = Some((self.create(&piece.digest.to_string())?, blake3::Hasher::new()));
+            sys::locked(&self.ready).remove(&piece.digest);
+            self.partial = Some(Checked(self.create(&piece.digest.to_string())?, blake3::Hasher::new()));
         }
-        let (file, hasher) = self.partial.as_mut().ok_or(io::ErrorKind::InvalidData)?;
+        let file = self.partial.as_mut().ok_or(io::ErrorKind::InvalidData)?;
         file.write_all(&piece.bytes)?;
-        hasher.update(&piece.bytes);
-        if piece.last && self.partial.take().is_some_and(|(_, hasher)| Digest::from(hasher.finalize()) == piece.digest)
+        if let Some((mut basis, range)) =
+            piece.reuse.as_ref().and_then(|(path, range)| Some((self.bases.get(path)?, range)))
         {
-            self.ready.insert(piece.digest);
+            basis.seek(SeekFrom::Start(range.start))?;
+            io::copy(
+                &mut BufReader::with_capacity(256 << 10, basis.take(range.end.saturating_sub(range.start))),
+                file,
+            )?;
         }
+        self.partial.take_if(|_| piece.last).inspect(|file| self.check(piece.digest, file));
         Ok(())
     }
 
-    fn copy_in(&mut self, digest: Digest, mut content: impl Read) -> io::Result<()> {
-        const PART: u64 = 1 << 20;
-        let mut piece = Piece { digest, first: true, last: false, bytes: Vec::new() };
-        while !piece.last {
-            piece.bytes.clear();
-            piece.last =
-                !content.by_ref().take(PART).read_to_end(&mut piece.bytes).is_ok_and(|read| read as u64 == PART);
-            self.append(&piece)?;
-            piece.first = false;
+    fn check(&self, digest: Digest, file: &Checked) {
+        if Digest::from(file.1.finalize()) == digest {
+            sys::locked(&self.ready).insert(digest);
         }
-        Ok(())
     }
 }
 

@@ -42,6 +42,7 @@ pub(crate) struct Known {
     pub tree: TreeId,
     /// Content that waits in its stage.
     pub staged: HashSet<Digest>,
+    pub git: sync::KnownGit,
 }
 
 pub(crate) struct MirrorGuard<'a>(MutexGuard<'a, Option<Mirror>>);
@@ -66,9 +67,8 @@ impl Keeper {
         };
         let worked = match job {
             Job::Connect => connect(caller).map(|connection| (connection, Done::Connected)),
-            Job::Sync(job) => {
-                sync::sync(self, &target, *job, caller).map(|(connection, synced)| (connection, Done::Synced(synced)))
-            }
+            Job::Sync(job) => sync::sync(self, &target, *job, caller)
+                .map(|(connection, synced)| (connection, Done::Synced(synced))),
             Job::Survey(source) => connect(caller).and_then(|mut connection| {
                 sync::survey(self, &mut connection, &target, &source, caller)
                     .map(|survey| (connection, Done::Surveyed(survey)))
@@ -111,7 +111,10 @@ impl Keeper {
 
     pub fn known(self: &Arc<Self>, target: &Target, source: &Source) -> Result<Known> {
         let known = sys::locked(&self.boxes).get(&target.pipe).cloned();
-        known.map_or_else(|| Ok(Known { tree: self.mirror(source)?.saved, staged: HashSet::new() }), Ok)
+        known.map_or_else(
+            || Ok(Known { tree: self.mirror(source)?.saved, staged: HashSet::new(), git: Default::default() }),
+            Ok,
+        )
     }
 
     pub fn learn(&self, target: &Target, known: Known) {
@@ -157,7 +160,7 @@ fn follow(keeper: &Weak<Keeper>, events: &Weak<OwnedFd>) -> Option<()> {
                 break;
             }
         }
-        keeper.tend(|mirror| drop(mirror.list(Verify::Events)));
+        keeper.tend(|mirror| drop(mirror.list(Verify::Events).map(|()| mirror.checkout.git_state())));
         keeper.bell.ring();
     }
 }

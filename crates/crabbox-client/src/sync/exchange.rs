@@ -1,9 +1,10 @@
+use std::collections::VecDeque;
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use crabbox_providers::Pipe;
-use crabbox_wire::{Cause, Failure, FailureKind, Reply, Request, frame};
+use crabbox_wire::{Cause, Failure, FailureKind, Part, Reply, Request, frame};
 
 use crate::connect::Connection;
 use crate::keeper::Caller;
@@ -40,6 +41,8 @@ pub struct Exchange<'a, 'c> {
     connection: &'a mut Connection,
     deadline: Instant,
     unsent: Vec<u8>,
+    /// Replies that came while the round was still being sent.
+    early: VecDeque<Reply>,
 }
 
 impl<'a, 'c> Exchange<'a, 'c> {
@@ -50,16 +53,33 @@ impl<'a, 'c> Exchange<'a, 'c> {
         patience: Duration,
     ) -> Self {
         let compresses = !matches!(target.pipe, Pipe::Local { .. });
-        Self { caller, compresses, connection, deadline: Instant::now() + patience, unsent: Vec::new() }
+        Self {
+            caller,
+            compresses,
+            connection,
+            deadline: Instant::now() + patience,
+            unsent: Vec::new(),
+            early: VecDeque::new(),
+        }
     }
 
     pub fn send(&mut self, request: &Request) -> Result<(), Stop> {
         self.send_frame(&frame::encode(request, if self.compresses { frame::FAST } else { frame::PLAIN }))
     }
 
+    pub fn send_part(&mut self, part: Part) -> Result<(), Stop> {
+        self.send(&Request::Part(part))
+    }
+
+    /// Whether the agent has asked for the rest of this round's content to be left out.
+    pub fn has_had_enough(&mut self) -> Result<bool, Stop> {
+        self.hear_early()?;
+        Ok(self.early.iter().any(|reply| matches!(reply, Reply::Enough)))
+    }
+
     pub fn send_frame(&mut self, frame: &[u8]) -> Result<(), Stop> {
         self.unsent.extend(frame);
-        if self.unsent.len() < BUFFER { Ok(()) } else { self.flush() }
+        if self.unsent.len() < BUFFER { Ok(()) } else { self.hear_early().and_then(|()| self.flush()) }
     }
 
     pub fn flush(&mut self) -> Result<(), Stop> {
@@ -88,17 +108,34 @@ impl<'a, 'c> Exchange<'a, 'c> {
 
     pub fn receive(&mut self) -> Result<Reply, Stop> {
         loop {
-            while !self.caller.wait(Some(self.connection.from_box.as_fd()), Some(self.time_left()?))? {}
-            match frame::read(&mut self.connection.from_box)
-                .inspect_err(|_| self.connection.is_lost = true)
-                .map_err(|_| Stop::Lost)?
-            {
-                Reply::Failed(failure) => return Err(failure.into()),
-                Reply::Notice(notice) => self.caller.tell(Event::Warning(notice)),
-                Reply::Opened(workdir) => return Ok(Reply::Opened(self.connection.workdir.insert(workdir).clone())),
-                reply => return Ok(reply),
+            if let Some(reply) = self.early.pop_front() {
+                return Ok(reply);
+            }
+            if self.caller.wait(Some(self.connection.from_box.as_fd()), Some(self.time_left()?))? {
+                self.hear()?;
             }
         }
+    }
+
+    /// An agent that cannot write would stop reading.
+    fn hear_early(&mut self) -> Result<(), Stop> {
+        while self.caller.wait(Some(self.connection.from_box.as_fd()), Some(Duration::ZERO))? {
+            self.hear()?;
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self) -> Result<(), Stop> {
+        let heard = frame::read(&mut self.connection.from_box).inspect_err(|_| self.connection.is_lost = true);
+        match heard.map_err(|_| Stop::Lost)? {
+            Reply::Failed(failure) => return Err(failure.into()),
+            Reply::Notice(notice) => self.caller.tell(Event::Warning(notice)),
+            Reply::Opened(workdir) => {
+                self.early.push_back(Reply::Opened(self.connection.workdir.insert(workdir).clone()))
+            }
+            reply => self.early.push_back(reply),
+        }
+        Ok(())
     }
 
     fn time_left(&self) -> Result<Duration, Failure> {

@@ -1,30 +1,26 @@
 //! Brings a workspace to the local tree. A warm box takes one round; one that holds something else takes a few.
 
 mod exchange;
+mod git;
 mod round;
+mod rounds;
 mod survey;
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crabbox_source::{Amount, Listing, Metric, Reason, Status, Summary};
-use crabbox_tree::{Error, RelPath, TreeId};
-use crabbox_wire::{
-    Begin, Cause, Commit, Failure, FailureKind, Reply, Request, Result, Run, Then, Verify, Viewer, Workspace,
-};
+use crabbox_source::{Guardrail, Listing, Metric, Scope, Status, Summary, human_bytes};
+use crabbox_wire::{Cause, Failure, FailureKind, Request, Result, Run, Verify, Viewer, Workspace};
 use itertools::Itertools;
 
 use self::exchange::{Exchange, Stop};
-use self::round::{Base, Round};
+pub use self::git::KnownGit;
 pub use self::survey::survey;
 use crate::connect::Connection;
-use crate::keeper::{Caller, Keeper, Known};
-use crate::{Event, Phases, SyncJob, Synced, Target};
+use crate::keeper::{Caller, Keeper};
+use crate::{Event, Phases, SyncJob, Synced, Target, source_failure};
 
-/// A tree that still differs after this many rounds is changing faster than it can be sent.
-const ROUNDS: usize = 10;
 const CONNECTIONS: usize = 5;
 const ATTACHING: Duration = Duration::from_secs(60);
 /// No command is known to be waiting yet, so a box that has gone down is not waited for long.
@@ -38,7 +34,8 @@ struct Sync<'a, 'c> {
     caller: &'a mut Caller<'c>,
     phases: Phases,
     summary: Option<Summary>,
-    has_warned: bool,
+    /// Each is said once.
+    warnings: BTreeSet<String>,
     has_announced: bool,
     waited_for: Option<Vec<Run>>,
     /// A commit that starts the command has been sent, and its answer has not come.
@@ -50,7 +47,7 @@ pub fn sync(keeper: &Arc<Keeper>, target: &Target, job: SyncJob, caller: &mut Ca
     if connection.is_none() && job.is_leased {
         connection = Some(Connection::start(&keeper.program, target, 0)?);
     }
-    let (phases, summary, has_warned, waited_for) = (Phases::default(), None, false, None);
+    let (phases, summary, warnings, waited_for) = (Phases::default(), None, BTreeSet::new(), None);
     let mut sync = Sync {
         keeper,
         target,
@@ -58,7 +55,7 @@ pub fn sync(keeper: &Arc<Keeper>, target: &Target, job: SyncJob, caller: &mut Ca
         caller,
         phases,
         summary,
-        has_warned,
+        warnings,
         waited_for,
         has_announced: false,
         may_have_started: false,
@@ -105,16 +102,17 @@ impl Sync<'_, '_> {
             self.caller
                 .tell(Event::Warning(format!("this checkout is scanned on every run; raise {setting} to avoid that")));
         }
-        let listing = mirror.checkout.listing();
-        let guardrail = self.job.limits.judge(listing.summary());
-        let describe = || too_large(listing, &guardrail.reasons, guardrail.on_dirty_delta);
+        let listed = started.elapsed();
+        mirror.checkout.git_state().map_err(source_failure)?;
+        let (listing, guardrail) = (mirror.checkout.listing(), mirror.checkout.guardrail(&self.job.limits));
         if guardrail.status() == Status::Failed {
             return Err(FailureKind::Sync
-                .because(format!("the sync is too large: {}", describe()))
+                .because(format!("the sync is too large: {}", too_large(listing, &guardrail)))
                 .hint("exclude what does not belong (`crabbox sync-plan` shows it), or pass --force-sync-large"));
         }
         self.summary = Some(listing.summary());
-        self.phases.list += started.elapsed();
+        self.phases.list += listed;
+        self.phases.git += started.elapsed() - listed;
         Ok(())
     }
 
@@ -168,178 +166,19 @@ impl Sync<'_, '_> {
     fn in_doubt(&self, failure: Failure) -> Failure {
         if self.may_have_started { crate::session::unknown(failure) } else { failure }
     }
-
-    fn rounds(&mut self, connection: &mut Connection) -> Result<Synced, Stop> {
-        let (mut base, mut needed, mut sent, mut rounds) = (None, Vec::new(), BTreeSet::new(), 0);
-        let mut changed = Amount::default();
-        loop {
-            let mut known = self.keeper.known(self.target, &self.job.source)?;
-            let guess = Base::Tree(if self.job.wipe { TreeId::EMPTY } else { known.tree });
-            let (begin, round) = self.plan(base.as_ref().unwrap_or(&guess), &needed, &known, &mut changed)?;
-            let (tree, workspace) = (round.tree, begin.workspace.clone());
-            sent.extend(round.content.iter().map(|(path, _)| path.clone()));
-            if matches!(self.job.then, Then::Stage) {
-                known.staged.extend(round.content.iter().map(|(_, blob)| blob.digest));
-                self.keeper.learn(self.target, known.clone());
-            }
-            let done = |sync: &Self, connection: &Connection, applied| Synced {
-                workdir: connection.workdir.clone().unwrap_or_default(),
-                tree,
-                applied,
-                phases: sync.phases,
-            };
-            base = match self.exchange(connection, begin, round, &mut needed)? {
-                Reply::Ready(applied) => {
-                    if let Some(tree) = tree.filter(|_| !matches!(self.job.then, Then::Stage)) {
-                        self.keeper.learn(self.target, Known { tree, staged: Default::default() });
-                    }
-                    return Ok(done(self, connection, applied));
-                }
-                Reply::Started => {
-                    if matches!(&self.job.then, Then::Run(_, command) if command.grace.is_some()) {
-                        let viewer = Viewer { run: self.job.run, seen: 0, is_owner: true };
-                        attach(connection, self.target, viewer, Some(workspace), self.caller)
-                            .map_err(crate::session::unknown)?;
-                    }
-                    return Ok(done(self, connection, Default::default()));
-                }
-                Reply::Stale => return Err(Stop::Lost),
-                Reply::Busy(runs) => {
-                    self.wait(connection, runs)?;
-                    None
-                }
-                Reply::Differs(buckets) => {
-                    self.keeper.learn(self.target, Known { tree: buckets.id(), ..known });
-                    Some(Base::Buckets(buckets))
-                }
-                _ => tree.map(Base::Tree),
-            };
-            if base.is_some() {
-                (self.job.wipe, self.job.verify, rounds) = (false, Verify::Events, rounds + 1);
-            }
-            self.look_again(needed.iter().filter(|path| sent.contains(*path)).collect(), rounds == ROUNDS)?;
-        }
-    }
-
-    fn plan(&mut self, base: &Base, needed: &[RelPath], known: &Known, changed: &mut Amount) -> Result<(Begin, Round)> {
-        let mut mirror = self.keeper.mirror(&self.job.source)?;
-        let SyncJob { run, verify, delete, wipe, limits, .. } = self.job;
-        let begin = Begin { workspace: mirror.workspace(&self.job.source)?, run, verify, delete, wipe };
-        if !self.job.sync {
-            return Ok((begin, Round::default()));
-        }
-        let round = Round::plan(&mirror, base, needed, &known.staged, self.waited_for.is_none());
-        *changed =
-            Amount { files: changed.files.max(round.changed.files), bytes: changed.bytes.max(round.changed.bytes) };
-        // A large tree is worth a warning only when the box turns out to need that much of it.
-        let listing = mirror.checkout.listing();
-        let guardrail = limits.judge(listing.summary());
-        if guardrail.status() == Status::Warning
-            && !round.content.is_empty()
-            && !limits.reached_by(*changed).is_empty()
-            && !std::mem::replace(&mut self.has_warned, true)
-        {
-            self.caller.tell(Event::Warning(format!(
-                "large sync: {}",
-                too_large(listing, &guardrail.reasons, guardrail.on_dirty_delta)
-            )));
-        }
-        Ok((begin, round))
-    }
-
-    /// Brings the index up to date between rounds. `refused` was sent, and did not match its digest on arrival.
-    fn look_again(&mut self, refused: Vec<&RelPath>, is_last: bool) -> Result<()> {
-        if is_last {
-            return Err(match refused.first() {
-                Some(path) => Error::Unstable((*path).clone()).into(),
-                None => FailureKind::Sync
-                    .because("the workspace keeps changing")
-                    .hint("stop what writes to it on the box")
-                    .caused_by(Cause::Unstable),
-            });
-        }
-        if self.job.sync {
-            let mut mirror = self.keeper.mirror(&self.job.source)?;
-            refused.into_iter().for_each(|path| mirror.index.distrust(path));
-            drop(mirror);
-            self.list(Verify::Events).and_then(|()| self.digest())?;
-        }
-        Ok(())
-    }
-
-    /// Sends one round, and returns its verdict.
-    fn exchange(
-        &mut self,
-        connection: &mut Connection,
-        begin: Begin,
-        round: Round,
-        needed: &mut Vec<RelPath>,
-    ) -> Result<Reply, Stop> {
-        let (started, patience) = (Instant::now(), self.job.timeout.saturating_sub(self.phases.transfer));
-        let (summary, has_announced) = (self.summary, &mut self.has_announced);
-        let mut announce = |caller: &mut Caller, workdir: &OsString| {
-            if !std::mem::replace(has_announced, true) {
-                caller.tell(Event::Opened(workdir.clone(), summary));
-            }
-        };
-        connection.workdir.iter().for_each(|workdir| announce(self.caller, workdir));
-        self.caller.tell(Event::Step(round.to_string()));
-        let mut exchange = Exchange::new(connection, self.target, self.caller, patience);
-        let (commit, was_in_doubt) = (Commit { tree: round.tree, then: self.job.then.clone() }, self.may_have_started);
-        needed.clear();
-        let talk = || {
-            exchange.send(&Request::Begin(begin))?;
-            round.send(&mut exchange, self.job.source.root.as_ref())?;
-            self.may_have_started |= matches!(self.job.then, Then::Run(..));
-            exchange.send(&Request::Commit(commit)).and_then(|()| exchange.flush())?;
-            loop {
-                match exchange.receive()? {
-                    Reply::Opened(workdir) => announce(exchange.caller, &workdir),
-                    Reply::Need(paths) => needed.extend(paths),
-                    verdict => {
-                        self.may_have_started = was_in_doubt;
-                        return Ok(verdict);
-                    }
-                }
-            }
-        };
-        let verdict = talk();
-        self.phases.transfer += started.elapsed();
-        verdict
-    }
-
-    fn wait(&mut self, connection: &mut Connection, runs: Vec<Run>) -> Result<(), Stop> {
-        let started = Instant::now();
-        let left = self.job.wait_timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(self.phases.wait));
-        if left.is_zero() {
-            let holders = runs.iter().join(", ");
-            let holders = if runs.is_empty() { "another sync" } else { &holders };
-            let failure = FailureKind::Remote.because(format!("the workspace is still in use by {holders}"));
-            return Err(failure
-                .hint("end that run with `crabbox cancel`, or raise --wait-timeout")
-                .caused_by(Cause::Timeout)
-                .into());
-        }
-        if self.waited_for.as_ref() != Some(&runs) {
-            self.caller.tell(Event::Waiting(runs.clone()));
-        }
-        self.waited_for = Some(runs);
-        let mut exchange = Exchange::new(connection, self.target, self.caller, self.job.timeout);
-        exchange.ask(&Request::AwaitFree(left.min(Duration::from_secs(1))))?;
-        self.phases.wait += started.elapsed();
-        Ok(())
-    }
 }
 
-fn too_large(listing: &Listing, reasons: &[Reason], on_dirty_delta: bool) -> String {
-    let worst = reasons.iter().filter(|reason| reason.status == reasons[0].status).join(" and ");
-    let folders = listing.largest_folders(reasons[0].metric, on_dirty_delta, 5).into_iter().map(|folder| match reasons
-        [0]
-    .metric
-    {
+fn too_large(listing: &Listing, guardrail: &Guardrail) -> String {
+    let (worst, is_delta) = (guardrail.reasons[0], guardrail.scope == Scope::DirtyDelta);
+    let reasons = guardrail.reasons.iter().filter(|reason| reason.status == worst.status).join(" and ");
+    let folders = listing.largest_folders(worst.metric, is_delta, 5).into_iter().map(|folder| match worst.metric {
         Metric::Files => format!("{} ({} files)", folder.path, folder.amount.files),
-        Metric::Bytes => format!("{} ({})", folder.path, crabbox_source::human_bytes(folder.amount.bytes)),
+        Metric::Bytes => format!("{} ({})", folder.path, human_bytes(folder.amount.bytes)),
     });
-    let scope = if on_dirty_delta { "the dirty delta" } else { "the tree" };
-    format!("{scope} has {worst}; top folders: {}", folders.format(", "))
+    let scope = match guardrail.scope {
+        Scope::DirtyDelta => "the dirty delta",
+        Scope::Candidate => "the tree",
+        Scope::CandidateAndGitObjects => "the tree with its history",
+    };
+    format!("{scope} has {reasons}; top folders: {}", folders.format(", "))
 }

@@ -1,25 +1,37 @@
 //! What one round sends.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
 
 use crabbox_source::{Amount, human_bytes};
-use crabbox_tree::{Blob, BucketSet, Buckets, Change, Digest, RelPath, Root, TreeId};
-use crabbox_wire::{BATCH, Failure, Request};
+use crabbox_tree::{Blob, BucketSet, Buckets, Change, Chunk, RelPath, Root, TreeId};
+use crabbox_wire::{BATCH, Failure, Oid, Part, Result};
 
 use super::exchange::{Exchange, Stop};
+use super::git::{GitPlan, KnownGit};
 use crate::Event;
+use crate::keeper::Known;
 use crate::mirror::Mirror;
 use crate::upload::upload;
 
 /// Up to this much changed content goes unasked. Beyond it, a round trip to learn what the box lacks is cheap.
 const UNASKED: u64 = 4 << 20;
+/// When Git's state changes too, the box may well have the content among its objects.
+const UNASKED_WITH_GIT: u64 = 256 << 10;
 
 /// What the box holds, as far as is known.
 pub enum Base {
     Tree(TreeId),
     Buckets(Buckets),
+}
+
+/// What the box has asked for. It names only things to look up in the index, and never a file to read.
+#[derive(Default)]
+pub struct Asked {
+    pub paths: Vec<RelPath>,
+    pub bases: HashMap<RelPath, Vec<Chunk>>,
+    pub objects: HashSet<Oid>,
 }
 
 /// The default leaves the workspace alone.
@@ -29,19 +41,28 @@ pub struct Round {
     /// The files that are new to the box's tree.
     pub changed: Amount,
     pub content: Vec<(RelPath, Blob)>,
+    pub git: Option<GitPlan>,
     emptied: Option<BucketSet>,
     changes: Vec<Change>,
+    bases: HashMap<RelPath, Vec<Chunk>>,
+}
+
+/// What a round is for.
+#[derive(Clone, Copy)]
+pub struct Purpose {
+    /// Content may be sent before the box asks for it.
+    pub may_guess: bool,
+    pub sets_git: bool,
 }
 
 impl Round {
-    /// `needed` comes from the box, so only paths that are in the index are ever read.
-    pub fn plan(mirror: &Mirror, base: &Base, needed: &[RelPath], staged: &HashSet<Digest>, may_guess: bool) -> Self {
+    pub fn plan(mirror: &mut Mirror, base: &Base, asked: Asked, known: &mut Known, purpose: Purpose) -> Result<Self> {
         let index = &mirror.index;
         let id = match base {
             Base::Tree(id) => *id,
             Base::Buckets(buckets) => buckets.id(),
         };
-        let (mut emptied, mut held) = (None, staged.clone());
+        let (mut emptied, mut held) = (None, known.staged.clone());
         let changes: Vec<Change> = match (mirror.history.since(id, index), base) {
             (Some(before), _) => {
                 held.extend(before.iter().filter_map(|(_, blob)| Some(blob.as_ref()?.digest)));
@@ -54,30 +75,57 @@ impl Round {
             // The box will say what it holds.
             (None, Base::Tree(_)) => Vec::new(),
         };
+
+        // A file that has left the set but is still here was excluded, and the box's objects may have its content.
+        let mut cursor = mirror.checkout.root().cursor();
+        let mut removed = changes.iter().filter(|(_, blob)| blob.is_none());
+        let purges = removed
+            .any(|(path, _)| cursor.stat(path).is_ok_and(|stat| stat.is_some_and(|stat| stat.kind.has_content())));
+        if id == TreeId::EMPTY && (matches!(base, Base::Buckets(_)) || known.git.is_unknown()) {
+            known.git = KnownGit::holding(Default::default());
+        }
+        let git = if purpose.sets_git {
+            GitPlan::make(&mut mirror.checkout, &mut known.git, purges, &asked.objects)?
+        } else {
+            None
+        };
+
         let new = || changes.iter().filter_map(|(path, blob)| Some((path.clone(), (*blob)?)));
         let changed = Amount { files: new().count() as u64, bytes: new().map(|(_, blob)| blob.size).sum() };
-        let guesses = may_guess && id != TreeId::EMPTY && emptied.is_none() && changed.bytes <= UNASKED;
-        let unasked = new().filter(|(_, blob)| guesses && !held.contains(&blob.digest));
-        let asked = needed.iter().filter_map(|path| Some((path.clone(), index.blob(path)?)));
+        let limit =
+            if git.as_ref().is_some_and(|git| known.git.state != Some(git.id)) { UNASKED_WITH_GIT } else { UNASKED };
+        let unheld = || new().filter(|(_, blob)| !held.contains(&blob.digest));
+        let guesses = purpose.may_guess
+            && id != TreeId::EMPTY
+            && emptied.is_none()
+            && unheld().map(|(_, blob)| blob.size).sum::<u64>() <= limit;
+        let wanted = asked
+            .paths
+            .into_iter()
+            .filter_map(|path| Some((index.blob(&path)?, path)))
+            .map(|(blob, path)| (path, blob));
         let mut seen = HashSet::new();
-        let content = asked.chain(unasked).filter(|(_, blob)| seen.insert(blob.digest)).collect();
-        Self { tree: Some(index.id()), changed, content, emptied, changes }
+        let content = wanted.chain(unheld().filter(|_| guesses)).filter(|(_, blob)| seen.insert(blob.digest)).collect();
+        Ok(Self { tree: Some(index.id()), changed, content, git, emptied, changes, bases: asked.bases })
     }
 
     pub fn send(self, exchange: &mut Exchange, root: &Path) -> Result<(), Stop> {
-        self.emptied.map_or(Ok(()), |buckets| exchange.send(&Request::EmptyBuckets(buckets)))?;
-        self.changes.chunks(BATCH).try_for_each(|batch| exchange.send(&Request::Changes(batch.to_vec())))?;
+        self.emptied.map_or(Ok(()), |buckets| exchange.send_part(Part::EmptyBuckets(buckets)))?;
+        self.changes.chunks(BATCH).try_for_each(|batch| exchange.send_part(Part::Changes(batch.to_vec())))?;
+        self.git.map_or(Ok(()), |git| git.send(exchange))?;
         if self.content.is_empty() {
             return Ok(());
         }
         let root = Root::open(root).map_err(Failure::from)?;
         let (mut sent, total) = (0, self.content.iter().map(|(_, blob)| blob.size).sum());
-        upload(&root, &self.content, exchange.compresses, |frame, content| {
-            exchange.send_frame(frame)?;
+        exchange.caller.tell(Event::Progress(sent, total));
+        let uploaded = upload(&root, &self.content, &self.bases, exchange.compresses, |frame, content| {
+            exchange.send_frame(frame).map_err(Some)?;
             sent += content;
             exchange.caller.tell(Event::Progress(sent, total));
-            Ok(())
-        })
+            if exchange.has_had_enough().map_err(Some)? { Err(None) } else { Ok(()) }
+        });
+        uploaded.or_else(|stop| stop.map_or(Ok(()), Err))
     }
 }
 
@@ -85,6 +133,10 @@ impl fmt::Display for Round {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Some(tree) = self.tree else { return write!(out, "round without a sync") };
         let bytes = human_bytes(self.content.iter().map(|(_, blob)| blob.size).sum());
-        write!(out, "round tree={tree} changes={} content={} files, {bytes}", self.changes.len(), self.content.len())
+        write!(out, "round tree={tree} changes={} content={} files, {bytes}", self.changes.len(), self.content.len())?;
+        let parcel = self.git.as_ref().and_then(|git| git.parcel.as_ref());
+        parcel.map_or(Ok(()), |parcel| {
+            write!(out, " git_objects={}", parcel.objects.iter().map(|objects| objects.count()).sum::<usize>())
+        })
     }
 }

@@ -16,11 +16,12 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::clone::Snapshot;
 use crate::listing::{Absence, insert_all, remove_subtree};
 use crate::repo::Repo;
 use crate::rules::{IGNORE_FILE, Rules};
 use crate::walk::{Files, Finds, Folder, Walk};
-use crate::{Error, GitEnvironment, Line, Listing, Location, Result};
+use crate::{CloneSettings, Error, GitEnvironment, Line, Listing, Location, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
@@ -30,23 +31,26 @@ pub struct Settings {
     pub include: Vec<Line>,
     pub extra: Vec<Line>,
     pub git: GitEnvironment,
+    /// None gives the box no repository.
+    pub clone_as: Option<CloneSettings>,
     /// Follow file events. Otherwise each refresh compares every file's stat data.
     pub watch: bool,
 }
 
 pub struct Checkout {
-    root: Root,
-    settings: Settings,
-    rules: Rules,
+    pub(crate) root: Root,
+    pub(crate) settings: Settings,
+    pub(crate) rules: Rules,
     /// The root's `.crabboxignore` as it was read.
-    ignore_file: (Stamp, Vec<u8>),
+    pub(crate) ignore_file: (Stamp, Vec<u8>),
     watcher: Watcher,
-    repos: BTreeMap<RelPath, Arc<Repo>>,
-    folders: BTreeMap<RelPath, Folder>,
-    listing: Listing,
+    pub(crate) repos: BTreeMap<RelPath, Arc<Repo>>,
+    pub(crate) folders: BTreeMap<RelPath, Folder>,
+    pub(crate) listing: Listing,
     /// Where the next refresh must look. A folder stands for everything in it.
     suspects: BTreeSet<RelPath>,
     must_sweep: bool,
+    pub(crate) snapshot: Snapshot,
     changed: BTreeSet<RelPath>,
     written: BTreeSet<RelPath>,
 }
@@ -66,6 +70,7 @@ impl Checkout {
             listing: Listing::default(),
             suspects: [RelPath::root()].into(),
             must_sweep: false,
+            snapshot: Snapshot::default(),
             changed: BTreeSet::new(),
             written: BTreeSet::new(),
         })

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crabbox_tree::{Coverage, RelPath, sweep};
 
 use super::Checkout;
+use crate::spelling::names_id;
 use crate::walk::{DOT_GIT, GITIGNORE, list};
 
 /// Past this many suspects, one walk of everything is faster than one for each.
@@ -18,7 +19,10 @@ impl Checkout {
                 self.written.insert(event.path.clone());
             }
             // These two decide about everything in their folder.
-            let governed = event.path.parent().filter(|_| [GITIGNORE, DOT_GIT].contains(&event.path.name()));
+            let governs = [GITIGNORE, DOT_GIT].contains(&event.path.name());
+            let is_respelled =
+                |folder: &RelPath| self.folders.get(folder).is_some_and(|folder| folder.names_id.is_some());
+            let governed = event.path.parent().filter(|folder| governs || is_respelled(folder));
             self.suspects.insert(governed.unwrap_or(event.path));
         });
         self.must_sweep |= coverage == Coverage::Lost;
@@ -57,9 +61,15 @@ impl Checkout {
         {
             return None;
         }
+        if folder.names_id.is_some_and(|id| id != names_id(&names)) {
+            return None;
+        }
         // A folder that was removed and made again may have the same inode, but has lost its watch.
         self.watcher.watch(path, self.root.cursor().enter(path.as_bytes()).ok()??);
         (folder.stat, folder.settled) = (stat, settled);
+        if folder.names_id.is_some() {
+            return Some(Vec::new());
+        }
         let children: Vec<_> = names.iter().map(|(name, _)| path.join(name.as_bytes()).ok()).collect::<Option<_>>()?;
         let is_new = |child: &RelPath| !self.listing.files().contains_key(child) && !self.folders.contains_key(child);
         Some(children.into_iter().filter(is_new).collect())

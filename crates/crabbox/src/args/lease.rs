@@ -76,6 +76,19 @@ impl LeaseFlags {
 }
 
 #[derive(Args)]
+pub struct SeedFlag {
+    /// `local` sends Git's whole history, excluded paths included [default: origin]
+    #[arg(long, value_name = "origin|local", help_heading = "Sync")]
+    git_seed_source: Option<String>,
+}
+
+impl SeedFlag {
+    pub fn apply(&self, config: &mut Config) -> Result<()> {
+        set(config, &keys::SYNC_GIT_SEED_SOURCE, "--git-seed-source", &self.git_seed_source)
+    }
+}
+
+#[derive(Args)]
 pub struct LeaseName {
     /// The lease's id or slug
     #[arg(value_name = "LEASE", required_unless_present = "id")]

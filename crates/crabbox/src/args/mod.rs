@@ -16,7 +16,7 @@ use crabbox_config::parse_duration;
 use crabbox_wire::{FailureKind, Result};
 
 pub use self::invocation::InvocationFlags;
-pub use self::lease::{BoxFlags, LeaseFlags, LeaseName};
+pub use self::lease::{BoxFlags, LeaseFlags, LeaseName, SeedFlag};
 pub use self::project::{CompletionsArgs, DoctorArgs, InitArgs, JobArgs, JobCommand, ManArgs};
 pub use self::records::{EventsArgs, HistoryArgs, LogsArgs, ResultsArgs};
 pub use self::run::{RunArgs, StopAfter};
@@ -44,13 +44,11 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Sync this checkout to a box and run a command there
     Run(Box<RunArgs>),
     /// Run a command, and again whenever a synced file changes
-    #[command(
-        after_help = "Examples:\n  crabbox watch -- cargo test\n  crabbox watch --id swift-crab --restart -- pnpm dev"
-    )]
     Watch(Box<crate::watch::WatchArgs>),
     /// Replay and follow a run, and exit with its code; Ctrl-C leaves it running
     #[command(after_help = "Example:\n  crabbox attach \"$(crabbox run --detach -- make test)\"")]
@@ -112,6 +110,8 @@ pub struct PlanArgs {
     /// How many of the largest files and folders to show
     #[arg(long, value_name = "N", default_value_t = 20, allow_negative_numbers = true, value_parser = positive)]
     pub limit: usize,
+    #[command(flatten)]
+    pub seed: SeedFlag,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -238,13 +238,29 @@ pub struct TrustArgs {
 /// Every command, as help, completions and man pages show it.
 pub fn declaration() -> clap::Command {
     let is_rejected = |arg: &Arg| crate::watch::REJECTED.split(' ').any(|name| arg.get_long() == Some(name));
-    let hide = |watch: clap::Command| watch.mut_args(|arg| if is_rejected(&arg) { arg.hide(true) } else { arg });
-    Cli::command().mut_subcommand("watch", hide)
+    let hide = |arg: Arg| if is_rejected(&arg) { arg.hide(true) } else { arg };
+    Cli::command().mut_subcommand("watch", |watch| {
+        let examples =
+            "Examples:\n  crabbox watch -- cargo test\n  crabbox watch --id swift-crab --restart -- pnpm dev";
+        with_flags::<crate::watch::WatchArgs>(watch).mut_args(hide).after_help(examples)
+    })
+}
+
+/// A command's flags are otherwise declared only once clap has chosen it.
+fn with_flags<T: Args>(command: clap::Command) -> clap::Command {
+    T::augment_args(command.defer(|command| command))
 }
 
 /// Help, the version and usage errors end the process here.
 pub fn parse(arguments: &[OsString]) -> Result<Command> {
-    let mut cli = if arguments.iter().take(2).any(|word| word == "watch") { declaration() } else { Cli::command() };
+    // Declaring the other commands' flags would cost every run some time.
+    let mut cli;
+    if arguments.first().is_some_and(|word| word == "run") {
+        cli = Cli::command().mut_subcommand("run", with_flags::<RunArgs>);
+    } else {
+        cli = declaration();
+        cli.build();
+    }
     let words = dialect::translate(&cli, arguments)?;
     let parsed = cli.try_get_matches_from_mut(words).and_then(|matches| Cli::from_arg_matches(&matches));
     Ok(parsed.unwrap_or_else(|error| error.exit()).command)

@@ -73,6 +73,8 @@ pub struct RunArgs {
     pub force_sync_large: bool,
 
     #[command(flatten)]
+    pub seed: super::SeedFlag,
+    #[command(flatten)]
     pub fresh_pr: crate::fresh_pr::FreshPrFlags,
 
     #[command(flatten)]

@@ -1,9 +1,11 @@
 //! `sync-plan`: what a sync would send.
 
 use crabbox_client::source_failure;
-use crabbox_source::{Amount, Checkout, Hotspot, Limits, Listing, Metric, Settings, human_bytes};
+use crabbox_source::{
+    Amount, Checkout, Guardrail, Hotspot, Limits, Listing, Metric, Seed, Settings, WholeHistory, human_bytes,
+};
 use crabbox_wire::Result;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::app::App;
 use crate::args::PlanArgs;
@@ -11,23 +13,49 @@ use crate::output;
 
 const EXAMPLES: usize = 5;
 
-pub fn sync_plan(app: &App, args: &PlanArgs) -> Result<()> {
+pub fn sync_plan(mut app: App, args: &PlanArgs) -> Result<()> {
+    args.seed.apply(&mut app.config)?;
     crabbox_tree::sys::allow_many_files();
     let settings = Settings { watch: false, ..app.settings()? };
     let directory = settings.directory.then(|| app.context().root.to_string_lossy());
+    let is_whole = settings.clone_as.as_ref().is_some_and(|clone| clone.seed == Seed::Local);
     let mut checkout = Checkout::open(app.root()?, settings).map_err(source_failure)?;
     checkout.refresh().map_err(source_failure)?;
-    let plan =
-        Plan { listing: checkout.listing(), limits: app.limits(), limit: args.limit, directory: directory.as_deref() };
+    if is_whole {
+        checkout.git_state().map_err(source_failure)?;
+    }
+    let seed = checkout.whole_history().map(describe_seed).transpose()?;
+    let (listing, limits, directory) = (checkout.listing(), app.limits(), directory.as_deref());
+    let plan = Plan { listing, limits, guardrail: checkout.guardrail(&limits), seed, limit: args.limit, directory };
     let printed = if args.json { output::print_json(&plan.json()) } else { output::print_lines(plan.lines()) };
     // Freeing a large listing piece by piece would take a tenth of the whole time.
     std::mem::forget(checkout);
     printed
 }
 
+/// Packs and verifies the history, as a run would.
+fn describe_seed(whole: &WholeHistory) -> Result<Map<String, Value>> {
+    let pack = whole.pack(&[]).map_err(source_failure)?;
+    let (base_ref, base) = whole.base.clone().unzip();
+    Ok(output::present(json!({
+        "source": "local",
+        "head": whole.head.to_string(),
+        "base": base.map(|id| id.to_string()),
+        "baseRef": base_ref,
+        "objectFormat": if whole.head.as_bytes().len() == 32 { "sha256" } else { "sha1" },
+        "objects": whole.objects,
+        "objectBytes": whole.bytes,
+        "seedBytes": pack.bytes,
+        "sha256": pack.sha256().map_err(source_failure)?,
+        "historyIncludesExcludedPaths": true,
+    })))
+}
+
 struct Plan<'a> {
     listing: &'a Listing,
     limits: Limits,
+    guardrail: Guardrail,
+    seed: Option<Map<String, Value>>,
     limit: usize,
     /// The root, if it is a plain directory.
     directory: Option<&'a str>,
@@ -38,6 +66,11 @@ impl Plan<'_> {
         let summary = self.listing.summary();
         let count = |amount: Amount| format!("{} files, {}", amount.files, human_bytes(amount.bytes));
         let mut lines = Vec::from_iter(self.directory.map(|root| format!("sync source=directory root={root}")));
+        lines.extend(self.seed.as_ref().map(|seed| {
+            let [head, base] = ["head", "base"].map(|name| seed.get(name).and_then(Value::as_str).unwrap_or("absent"));
+            let [objects, bytes, packed] = ["objects", "objectBytes", "seedBytes"].map(|name| &seed[name]);
+            format!("Git seed source=local head={head} base={base} objects={objects} object_bytes={bytes} seed_bytes={packed}")
+        }));
         lines.push(format!("sync candidate: {}", count(summary.candidate)));
         lines.extend((summary.deleted > 0).then(|| format!("deleted tracked paths: {}", summary.deleted)));
         lines.extend((summary.dirty.files > 0).then(|| format!("dirty delta: {}", count(summary.dirty))));
@@ -51,7 +84,7 @@ impl Plan<'_> {
                 examples.join(", ")
             ));
         }
-        let reasons = self.limits.judge(summary).reasons;
+        let reasons = &self.guardrail.reasons;
         lines.extend(
             reasons
                 .iter()
@@ -68,7 +101,7 @@ impl Plan<'_> {
 
     fn json(&self) -> impl serde::Serialize {
         let (summary, Limits { warn, fail, allow_large }) = (self.listing.summary(), self.limits);
-        let guardrail = self.limits.judge(summary);
+        let guardrail = &self.guardrail;
         let amount = |amount: Amount| json!({ "files": amount.files, "bytes": amount.bytes, "humanBytes": human_bytes(amount.bytes) });
         let hotspots = |hotspots: Vec<Hotspot>| -> Value {
             let row = |Hotspot { path, amount }| json!({ "path": path, "bytes": amount.bytes, "humanBytes": human_bytes(amount.bytes) });
@@ -82,12 +115,13 @@ impl Plan<'_> {
         output::present(json!({
             "source": self.directory.map(|_| "directory"),
             "root": self.directory,
+            "localGitSeed": self.seed,
             "candidate": amount(summary.candidate),
             "dirtyDelta": amount(summary.dirty),
             "deletedTrackedPaths": summary.deleted,
             "protectedTrackedFiles": { "count": self.listing.protected().count(), "examples": examples.collect::<Value>() },
             "guardrail": output::present(json!({
-                "scope": if guardrail.on_dirty_delta { "dirty_delta" } else { "candidate" },
+                "scope": guardrail.scope,
                 "files": guardrail.amount.files,
                 "bytes": guardrail.amount.bytes,
                 "humanBytes": human_bytes(guardrail.amount.bytes),

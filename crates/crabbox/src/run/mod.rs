@@ -72,8 +72,9 @@ fn conclude(ended: &Result<u8>, mut timing: Timing, witness: Option<Witness>, ar
     code
 }
 
-fn lease_and_run(app: App, args: &RunArgs, timing: &mut Timing, witness: &mut Option<Witness>) -> Result<u8> {
+fn lease_and_run(mut app: App, args: &RunArgs, timing: &mut Timing, witness: &mut Option<Witness>) -> Result<u8> {
     let home = app.context().root.to_owned();
+    args.seed.apply(&mut app.config)?;
     let app = App { is_lasting: args.live, ..crate::fresh_pr::apply(app, &args.fresh_pr)? };
     let (plan, mut status, id) = (Plan::new(&app, home, args)?, Status::new(&app, args)?, RunId::mint());
     let is_kept =

@@ -112,7 +112,11 @@ impl Status {
             });
             let running =
                 command.map(|command| format!("running on {host} {}", crabbox_tree::Shown(command.text().as_bytes())));
-            [outcome, variables, running].into_iter().flatten().collect()
+            let hydrate = timing.steps.iter().find(|(name, ..)| *name == "git_hydrate");
+            let git = synced.git.as_ref().zip(hydrate).map(|(summary, (.., skipped))| {
+                format!("git {summary}{}", skipped.map(|reason| format!("; skipped: {reason}")).unwrap_or_default())
+            });
+            [outcome, git, variables, running].into_iter().flatten().collect()
         });
     }
 

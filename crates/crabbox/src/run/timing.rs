@@ -86,7 +86,10 @@ impl Timing {
             self.steps.extend([("manifest", phases.list, None), ("fingerprint", phases.digest, None)]);
         }
         self.steps.extend((!phases.wait.is_zero()).then_some(("wait", phases.wait, None)));
-        self.steps.push(("rsync", phases.transfer, skipped));
+        self.steps.extend((applied.seeded > 0).then_some(("git_seed", Duration::ZERO, None)));
+        self.steps.push(("rsync", phases.transfer.saturating_sub(applied.git_time), skipped));
+        let skipped = (!applied.has_set_git).then_some("the box has this HEAD, index and base already");
+        self.steps.extend(synced.git.as_ref().map(|_| ("git_hydrate", phases.git + applied.git_time, skipped)));
         self.note(json!({ "workdir": synced.workdir.to_string_lossy() }));
     }
 

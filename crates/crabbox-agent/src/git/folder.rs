@@ -1,0 +1,201 @@
+//! One repository's `.git` folder: writing a state into it, and telling whether a command has changed that.
+
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use crabbox_tree::{Context, Cursor, Kind, RelPath, Result, Root, names_in, remove_all};
+use crabbox_wire::RepoState;
+use rustix::fs::{self, AtFlags};
+use serde::{Deserialize, Serialize};
+
+use super::index;
+use crate::Launcher;
+
+/// What Git leaves while an operation is under way, or that holds refs. Any that the state lacks must go.
+const STATEFUL: [&str; 10] = [
+    "packed-refs",
+    "shallow",
+    "MERGE_HEAD",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "BISECT_LOG",
+    "rebase-merge",
+    "rebase-apply",
+    "sequencer",
+    "commondir",
+];
+/// A second name for the index as it was written. Git replaces the first by renaming.
+const INDEX_AS_WRITTEN: &str = "crabbox/index";
+/// Git asks this remote for a missing object, and fails with its name in the message.
+const NO_REMOTE: &str = "not-synced-by-crabbox";
+
+/// What was written to a repository.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Written {
+    pub path: RelPath,
+    files: Vec<(RelPath, Vec<u8>)>,
+}
+
+pub struct Folder<'a> {
+    root: &'a Root,
+    cursor: Cursor<'a>,
+    path: RelPath,
+}
+
+impl<'a> Folder<'a> {
+    pub fn of(root: &'a Root, repo: &RelPath) -> Result<Self> {
+        Ok(Self { root, cursor: root.cursor(), path: repo.join(b".git")? })
+    }
+
+    /// Makes a folder inside, in place of any file or symlink, and returns its path.
+    pub fn make(&mut self, name: &str) -> Result<PathBuf> {
+        let (path, root) = (self.at(name.as_bytes())?, self.root);
+        self.cursor.make(path.as_bytes(), |obstacle| remove_all(&root.path().join(obstacle.as_path())))?;
+        Ok(root.path().join(path.as_path()))
+    }
+
+    pub fn remove(&mut self, name: &[u8]) -> Result<()> {
+        let path = self.at(name)?;
+        self.cursor.stat(&path)?.map_or(Ok(()), |_| remove_all(&self.root.path().join(path.as_path())))
+    }
+
+    pub fn put(&mut self, name: &[u8], bytes: &[u8]) -> Result<()> {
+        let (above, file) = name
+            .iter()
+            .rposition(|&byte| byte == b'/')
+            .map_or((&b""[..], name), |slash| (&name[..slash], &name[slash + 1..]));
+        let path = self.make(&String::from_utf8_lossy(above))?.join(OsStr::from_bytes(file));
+        // ext4 flushes a file that is renamed over another, which for a large index takes longer than writing it.
+        remove_all(&path)?;
+        crabbox_tree::sys::write_private(&path, bytes)
+    }
+
+    pub fn get(&mut self, name: &[u8]) -> Option<Vec<u8>> {
+        let (mut bytes, path) = (Vec::new(), self.at(name).ok()?);
+        self.cursor.open(&path).ok()??.read_to_end(&mut bytes).ok().map(|_| bytes)
+    }
+
+    pub fn write(&mut self, repo: &RepoState, index: &[u8], is_sha256: bool, launcher: Launcher) -> Result<Written> {
+        let mut files: Vec<_> = repo.files.iter().map(|(name, bytes)| (name.clone(), bytes.to_vec())).collect();
+        if !repo.path.is_root() {
+            let up = "../".repeat(repo.path.names().count() + 2);
+            files.extend(
+                RelPath::new(b"objects/info/alternates").map(|name| (name, format!("{up}.git/objects\n").into())),
+            );
+        }
+        let has = |name: &str| files.iter().any(|(file, _)| file.as_bytes() == name.as_bytes());
+        STATEFUL
+            .into_iter()
+            .chain(["index.lock", "logs"])
+            .filter(|name| !has(name))
+            .try_for_each(|name| self.remove(name.as_bytes()))?;
+        self.loose_refs().iter().filter(|name| !has(name)).try_for_each(|name| self.remove(name.as_bytes()))?;
+        ["refs/heads", "refs/tags", "objects/pack"].into_iter().try_for_each(|name| self.make(name).map(drop))?;
+        files.extend(
+            RelPath::new(b"crabbox/filters")
+                .map(|name| (name, if repo.uses_lfs { lfs_filter(launcher) } else { Vec::new() })),
+        );
+        for (name, bytes) in &files {
+            if self.get(name.as_bytes()).as_ref() != Some(bytes) {
+                self.put(name.as_bytes(), bytes)?;
+            }
+        }
+        // Tools on the box may add to this one, so it is written only once.
+        if !self.is_configured() {
+            self.put(b"config", config(is_sha256).as_bytes())?;
+        }
+        self.put(b"index", index)?;
+        self.remember_index()?;
+        Ok(Written { path: repo.path.clone(), files })
+    }
+
+    /// `is_in_use` says that a command may be running Git right now.
+    pub fn is_as(&mut self, written: &Written, is_sha256: bool, is_in_use: bool) -> bool {
+        let is_written = |name: &str| written.files.iter().any(|(file, _)| file.as_bytes() == name.as_bytes());
+        let names = self.names("").into_iter().map(|(name, _)| name);
+        let mut leftovers = names
+            .filter(|name| STATEFUL.contains(&name.as_str()) || (name == "index.lock" && !is_in_use))
+            .chain(self.loose_refs());
+        leftovers.all(|name| is_written(&name))
+            && written.files.iter().all(|(name, bytes)| self.get(name.as_bytes()).as_ref() == Some(bytes))
+            && self.is_configured()
+            && self.has_our_index(is_sha256)
+    }
+
+    fn has_our_index(&mut self, is_sha256: bool) -> bool {
+        let mut inode = |name: &str| Some(self.cursor.stat(&self.path.join(name.as_bytes()).ok()?).ok()??.inode);
+        if inode("index").is_some_and(|current| inode(INDEX_AS_WRITTEN) == Some(current)) {
+            return true;
+        }
+        let both = self.get(INDEX_AS_WRITTEN.as_bytes()).zip(self.get(b"index"));
+        both.is_some_and(|(ours, theirs)| index::says_the_same(&ours, &theirs, is_sha256))
+            && self.remember_index().is_ok()
+    }
+
+    fn remember_index(&mut self) -> Result<()> {
+        self.remove(INDEX_AS_WRITTEN.as_bytes())?;
+        let folder = self.make("")?;
+        let (index, second) = (folder.join("index"), folder.join(INDEX_AS_WRITTEN));
+        let linked = fs::linkat(fs::CWD, &index, fs::CWD, &second, AtFlags::empty());
+        linked.or_else(|_| std::fs::copy(&index, &second).map(drop)).context("write", second.display())
+    }
+
+    fn is_configured(&mut self) -> bool {
+        self.get(b"config").is_some_and(|text| String::from_utf8_lossy(&text).contains("path = crabbox/config"))
+    }
+
+    fn loose_refs(&mut self) -> Vec<String> {
+        let (mut folders, mut files) = (vec!["refs".to_owned()], Vec::new());
+        while let Some(folder) = folders.pop() {
+            for (name, is_folder) in self.names(&folder) {
+                if is_folder { &mut folders } else { &mut files }.push(format!("{folder}/{name}"));
+            }
+        }
+        files
+    }
+
+    fn names(&mut self, folder: &str) -> Vec<(String, bool)> {
+        let Ok(path) = self.at(folder.as_bytes()) else { return Vec::new() };
+        let names = self.cursor.enter(path.as_bytes()).ok().flatten().and_then(|handle| names_in(handle).ok());
+        let mut is_folder = |name: &[u8]| {
+            path.join(name)
+                .ok()
+                .and_then(|child| self.cursor.stat(&child).ok()?)
+                .is_some_and(|stat| stat.kind == Kind::Folder)
+        };
+        names
+            .into_iter()
+            .flatten()
+            .map(|(name, known)| {
+                (name.to_string_lossy().into_owned(), known.unwrap_or_else(|| is_folder(name.as_bytes())))
+            })
+            .collect()
+    }
+
+    fn at(&self, name: &[u8]) -> Result<RelPath> {
+        if name.is_empty() { Ok(self.path.clone()) } else { self.path.join(name) }
+    }
+}
+
+fn config(is_sha256: bool) -> String {
+    let format = if is_sha256 { "\tobjectformat = sha256\n" } else { "" };
+    format!(
+        "[core]\n\trepositoryformatversion = 1\n\tbare = false\n\tsplitIndex = false\n\
+         [extensions]\n\tpartialclone = {NO_REMOTE}\n{format}\
+         [gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n[submodule]\n\tactive = .\n\
+         [include]\n\tpath = crabbox/config\n\tpath = crabbox/filters\n"
+    )
+}
+
+fn lfs_filter(launcher: Launcher) -> Vec<u8> {
+    // Quoted for the shell, and then for Git's config.
+    let words: Vec<_> =
+        launcher.iter().map(|word| format!("'{}'", word.to_string_lossy().replace('\'', r"'\''"))).collect();
+    format!(
+        "[filter \"lfs\"]\n\tclean = \"{} lfs-pointer\"\n",
+        words.join(" ").replace('\\', r"\\").replace('"', "\\\"")
+    )
+    .into()
+}

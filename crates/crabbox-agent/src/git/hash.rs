@@ -1,0 +1,72 @@
+use std::io;
+
+use crabbox_wire::{ObjectKind, Oid};
+use sha1::Digest;
+
+/// The hash function of a repository.
+#[derive(Clone)]
+pub enum Hasher {
+    Sha1(sha1::Sha1),
+    Sha256(sha2::Sha256),
+}
+
+impl Hasher {
+    pub fn new(is_sha256: bool) -> Self {
+        if is_sha256 { Self::Sha256(Digest::new()) } else { Self::Sha1(Digest::new()) }
+    }
+
+    pub fn for_object(is_sha256: bool, kind: ObjectKind, size: u64) -> Self {
+        Self::new(is_sha256).with(format!("{} {size}\0", kind.name()).as_bytes())
+    }
+
+    pub fn update(&mut self, bytes: &[u8]) {
+        match self {
+            Self::Sha1(hasher) => hasher.update(bytes),
+            Self::Sha256(hasher) => hasher.update(bytes),
+        }
+    }
+
+    pub fn with(mut self, bytes: &[u8]) -> Self {
+        self.update(bytes);
+        self
+    }
+
+    pub fn finish(self) -> Oid {
+        let id = match self {
+            Self::Sha1(hasher) => Oid::new(&hasher.finalize()),
+            Self::Sha256(hasher) => Oid::new(&hasher.finalize()),
+        };
+        id.expect("both have the length of an id")
+    }
+}
+
+impl io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn id_length(is_sha256: bool) -> usize {
+    if is_sha256 { 32 } else { 20 }
+}
+
+/// Git LFS's clean filter: the pointer for the content on stdin. With it, Git sees a synced LFS file as unchanged.
+pub fn lfs_pointer() -> io::Result<()> {
+    const VERSION: &str = "version https://git-lfs.github.com/spec/v1\n";
+    let (mut input, mut start) = (io::stdin().lock(), Vec::new());
+    io::Read::read_to_end(&mut io::Read::take(&mut input, 1024), &mut start)?;
+    if start.is_empty() || (start.len() < 1024 && start.starts_with(VERSION.as_bytes())) {
+        return io::Write::write_all(&mut io::stdout(), &start);
+    }
+    let mut hasher = Hasher::new(true).with(&start);
+    let size = start.len() as u64 + io::copy(&mut input, &mut hasher)?;
+    io::Write::write_all(
+        &mut io::stdout(),
+        format!("{VERSION}oid sha256:{}\nsize {size}\n", hasher.finish()).as_bytes(),
+    )
+}

@@ -1,0 +1,160 @@
+//! The packs that syncs have put in a repository. Whatever else Git has there is left to Git.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use crabbox_wire::{ObjectKind, ObjectPiece, Oid};
+
+use super::pack::{self, PackWriter};
+
+const STORED: &str = "pack-stored-";
+const DEFLATED: &str = "pack-deflated-";
+/// A pack is closed past this size, and one step of compacting takes about this much.
+const PACK_BYTES: u64 = 64 << 20;
+/// Deflated packs below this size are merged again, so that a pack for each commit does not pile up.
+const SMALL: u64 = 4 << 20;
+
+pub struct Store {
+    folder: PathBuf,
+    pub is_sha256: bool,
+    packs: Vec<(PathBuf, File)>,
+    /// Each object's pack and offset.
+    objects: HashMap<Oid, (u32, u32)>,
+    writer: Option<PackWriter>,
+    /// In the pack that is being written.
+    fresh: HashSet<Oid>,
+}
+
+impl Store {
+    pub fn new(folder: PathBuf, is_sha256: bool) -> Self {
+        Self { folder, is_sha256, packs: Vec::new(), objects: HashMap::new(), writer: None, fresh: HashSet::new() }
+    }
+
+    /// Closes the pack being written, and learns of all that are there now.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.fresh.clear();
+        self.writer.take().map_or(Ok(()), |writer| writer.finish(STORED))?;
+        let listed: HashSet<_> = self.listed().collect();
+        if !self.packs.iter().all(|(path, _)| listed.contains(path)) {
+            *self = Self::new(self.folder.clone(), self.is_sha256);
+        }
+        let known: HashSet<_> = self.packs.iter().map(|(path, _)| path.clone()).collect();
+        for path in listed.difference(&known) {
+            let (number, index) = (self.packs.len() as u32, std::fs::read(path.with_extension("idx"))?);
+            self.packs.push((path.clone(), File::open(path)?));
+            let entries = pack::parse_index(&index, self.is_sha256).ok_or(io::ErrorKind::InvalidData)?;
+            self.objects.reserve(index.len() / 28);
+            self.objects.extend(entries.map(|(id, offset)| (id, (number, offset))));
+        }
+        Ok(())
+    }
+
+    /// Drops the pack being written, which only the holder of the sync lock may keep.
+    pub fn abandon(&mut self) {
+        self.writer = None;
+        self.fresh.clear();
+    }
+
+    pub fn has(&self, id: Oid) -> bool {
+        self.objects.contains_key(&id) || self.fresh.contains(&id)
+    }
+
+    pub fn read(&self, id: Oid) -> io::Result<(ObjectKind, u64, impl Read)> {
+        let (pack, offset) = self.objects.get(&id).ok_or(io::ErrorKind::NotFound)?;
+        pack::read_object(&self.packs[*pack as usize].1, *offset)
+    }
+
+    pub fn receive(&mut self, piece: &ObjectPiece) -> io::Result<()> {
+        piece.header.map_or(Ok(()), |(kind, size)| self.writer()?.begin(kind, size))?;
+        self.append(&piece.bytes, None)
+    }
+
+    /// Adds a blob, if its content turns out to have this id.
+    pub fn add_blob(&mut self, id: Oid, size: u64, content: &mut dyn io::BufRead) -> io::Result<()> {
+        self.writer()?.begin(ObjectKind::Blob, size)?;
+        let mut content = content.take(size);
+        while self.writer()?.is_mid_object() {
+            let bytes = io::BufRead::fill_buf(&mut content).unwrap_or_default();
+            let read = bytes.len();
+            if read == 0 && size > 0 {
+                return self.writer()?.discard();
+            }
+            self.append(bytes, Some(id))?;
+            io::BufRead::consume(&mut content, read);
+        }
+        Ok(())
+    }
+
+    /// Deflates some packs into one, and says whether there may be more to do. It gives up as soon as `must_stop`.
+    pub fn compact(&mut self, must_stop: impl Fn() -> bool) -> io::Result<bool> {
+        self.flush()?;
+        let sized = self.packs.iter().enumerate().map(|(number, (path, file))| {
+            (
+                number as u32,
+                path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STORED)),
+                file.metadata().map_or(0, |data| data.len()),
+            )
+        });
+        let mut total = 0;
+        let chosen: Vec<_> = (sized.filter(|&(_, is_stored, size)| is_stored || size < SMALL))
+            .take_while(|(.., size)| (total < PACK_BYTES, total += size).0)
+            .collect();
+        if chosen.len() < 2 && chosen.iter().all(|(_, is_stored, _)| !is_stored) {
+            return Ok(false);
+        }
+        let objects = self.objects.iter().filter(|(_, (pack, _))| chosen.iter().any(|(number, ..)| number == pack));
+        let mut objects: Vec<_> = objects.map(|(id, place)| (*place, *id)).collect();
+        objects.sort_unstable();
+        let mut writer = PackWriter::create(&self.folder, self.is_sha256)?;
+        for (_, id) in objects {
+            let (kind, size, content) = self.read(id)?;
+            writer.add_deflated(id, kind, size, Stoppable(content, &must_stop))?;
+        }
+        let before: HashSet<_> = self.listed().collect();
+        writer.finish(DEFLATED)?;
+        // If the result is a pack that was there already, that one stays.
+        let is_new = self.listed().any(|path| !before.contains(&path));
+        for (number, ..) in chosen.into_iter().filter(|(_, is_stored, _)| is_new || *is_stored) {
+            let path = &self.packs[number as usize].0;
+            ["idx", "pack", "keep", "promisor"]
+                .into_iter()
+                .try_for_each(|part| std::fs::remove_file(path.with_extension(part)))?;
+        }
+        self.flush().map(|()| is_new)
+    }
+
+    fn listed(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        let is_ours = |name: &str| name.ends_with(".idx") && (name.starts_with(STORED) || name.starts_with(DEFLATED));
+        let files = self.folder.read_dir().into_iter().flatten().flatten();
+        files
+            .filter(move |file| file.file_name().to_str().is_some_and(is_ours))
+            .map(|file| file.path().with_extension("pack"))
+    }
+
+    fn writer(&mut self) -> io::Result<&mut PackWriter> {
+        if self.writer.as_ref().is_some_and(|writer| writer.length > PACK_BYTES && !writer.is_mid_object()) {
+            self.flush()?;
+        }
+        let writer = self.writer.take().map_or_else(|| PackWriter::create(&self.folder, self.is_sha256), Ok)?;
+        Ok(self.writer.insert(writer))
+    }
+
+    fn append(&mut self, bytes: &[u8], expected: Option<Oid>) -> io::Result<()> {
+        let (objects, fresh) = (&self.objects, &self.fresh);
+        let accepts =
+            |id| expected.is_none_or(|expected| expected == id) && !objects.contains_key(&id) && !fresh.contains(&id);
+        let added = self.writer.as_mut().ok_or(io::ErrorKind::InvalidData)?.append(bytes, accepts)?;
+        self.fresh.extend(added);
+        Ok(())
+    }
+}
+
+struct Stoppable<R, F>(R, F);
+
+impl<R: Read, F: Fn() -> bool> Read for Stoppable<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1() { Err(io::Error::other("a request has come")) } else { self.0.read(buffer) }
+    }
+}

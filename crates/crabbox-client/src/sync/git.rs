@@ -1,0 +1,83 @@
+//! Git's part in a round.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
+
+use crabbox_source::{Checkout, Parcel};
+use crabbox_tree::{Context, Digest, digest_of};
+use crabbox_wire::{Failure, GitRound, Holdings, Oid, Part, Result};
+
+use super::exchange::{Exchange, Stop};
+use crate::source_failure;
+
+const CHUNK: u64 = 1 << 20;
+
+/// What a box's repository was last known to be.
+#[derive(Clone, Default)]
+pub struct KnownGit {
+    pub state: Option<Digest>,
+    /// With their id.
+    holdings: Option<(std::sync::Arc<Holdings>, Digest)>,
+}
+
+impl KnownGit {
+    pub fn is_unknown(&self) -> bool {
+        self.holdings.is_none()
+    }
+
+    pub fn holding(holdings: Holdings) -> Self {
+        let id = holdings.id();
+        Self { state: None, holdings: Some((holdings.into(), id)) }
+    }
+}
+
+pub struct GitPlan {
+    pub id: Digest,
+    assumes: Option<Digest>,
+    pub parcel: Option<Parcel>,
+}
+
+impl GitPlan {
+    /// `known` becomes what the box will hold once it has the round. A box of which nothing is known is only asked.
+    pub fn make(
+        checkout: &mut Checkout,
+        known: &mut KnownGit,
+        purges: bool,
+        asked: &HashSet<Oid>,
+    ) -> Result<Option<Self>> {
+        let Some(id) = checkout.git_state().map_err(source_failure)? else { return Ok(None) };
+        let assumes = known.holdings.as_ref().map(|(_, id)| *id);
+        if !purges && (known.state == Some(id) || assumes.is_none()) {
+            return Ok(Some(Self { id, assumes, parcel: None }));
+        }
+        let kept = known.holdings.take().map(|(holdings, _)| holdings);
+        let kept = kept.filter(|holdings| !purges && holdings.scope == Some(checkout.git_scope()));
+        let parcel = checkout.git_parcel(kept.as_deref(), asked).map_err(source_failure)?;
+        let mut holdings = kept.map(std::sync::Arc::unwrap_or_clone).unwrap_or_default();
+        holdings.add(&parcel.state.brings);
+        *known = KnownGit::holding(holdings);
+        Ok(Some(Self { id, assumes, parcel: Some(parcel) }))
+    }
+
+    pub fn send(self, exchange: &mut Exchange) -> Result<(), Stop> {
+        let (state, objects, whole) =
+            self.parcel.map_or_else(Default::default, |parcel| (Some(parcel.state), parcel.objects, parcel.whole));
+        exchange.send_part(Part::Git(Box::new(GitRound { id: self.id, assumes: self.assumes, state })))?;
+        for objects in objects {
+            objects.read(|pieces| exchange.send_part(Part::Objects(pieces))).map_err(source_failure)??;
+        }
+        let Some((whole, held)) = whole else { return Ok(()) };
+        let pack = whole.pack(&held).map_err(source_failure)?;
+        for path in &pack.files {
+            let read = || std::io::Result::Ok((digest_of(File::open(path)?)?, File::open(path)?));
+            let ((digest, length), file) = read().context("read", path.display()).map_err(Failure::from)?;
+            for start in (0..length).step_by(CHUNK as usize) {
+                let mut bytes = Vec::new();
+                (&file).take(CHUNK).read_to_end(&mut bytes).context("read", path.display()).map_err(Failure::from)?;
+                exchange.send_part(Part::History(bytes, (start + CHUNK >= length).then_some(digest)))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,255 @@
+//! One repository's refs, and the part of its history that the box gets.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
+use std::fmt;
+use std::io::BufRead;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crabbox_tree::{Shown, Stamp};
+use crabbox_wire::Oid;
+use itertools::Itertools;
+
+use super::WholeHistory;
+use super::window::{Commit, FROM_BASE, FROM_HEAD, FROM_MERGE, FROM_UPSTREAM, MAX_COMMITS, Marks, Window};
+use crate::Result;
+use crate::git::Git;
+
+/// The most commits after the merge base that come with their files.
+const MAX_COMPLETE: usize = 500;
+/// The base comes with its files too, unless it is further ahead than this.
+const NEAR: usize = 100;
+
+const ORIGIN_HEAD: &[u8] = b"refs/remotes/origin/HEAD";
+const FALLBACK_BASES: [&[u8]; 4] =
+    [b"refs/remotes/origin/main", b"refs/remotes/origin/master", b"refs/heads/main", b"refs/heads/master"];
+
+type Name = Vec<u8>;
+
+struct Ref {
+    id: Oid,
+    /// What an annotated tag leads to, or else `id`.
+    commit: Oid,
+    is_current: bool,
+    target: Name,
+    upstream: Name,
+}
+
+#[derive(Default)]
+pub struct History {
+    pub head: Option<Oid>,
+    /// None if `HEAD` is detached.
+    pub branch: Option<Name>,
+    pub refs: BTreeMap<Name, Oid>,
+    pub origin_head: Option<Name>,
+    pub merge_heads: Vec<Oid>,
+    /// Commits and tags.
+    pub objects: Vec<Oid>,
+    pub shallow: Vec<Oid>,
+    /// The trees that come with their files, oldest first, ending with `HEAD`'s.
+    pub trees: Vec<Oid>,
+    /// A commit that the origin has, and its tree.
+    pub on_origin: Option<(Oid, Oid)>,
+    /// How long Git makes a short id here, which depends on how many objects there are.
+    pub abbreviation: usize,
+    pub whole: Option<WholeHistory>,
+    pub warning: Option<String>,
+    base: Option<(Name, Oid)>,
+    is_cut: bool,
+    stamps: Vec<Stamp>,
+}
+
+impl History {
+    pub fn read(git: Git, named_base: Option<&str>, is_whole: bool) -> Result<Self> {
+        let (own, common) = (&git.location.git_dir, &git.location.common_dir);
+        let mut history = Self::default();
+        let shared = ["shallow", "refs/tags", "refs/remotes/origin"].map(|name| common.join(name));
+        let watched = crate::repo::head_files(git.location).into_iter().chain(shared).chain([own.join("MERGE_HEAD")]);
+        history.stamps = watched.map(|path| Stamp::take_replaced(&path)).collect();
+
+        let refs = read_refs(git)?;
+        let current = refs.iter().find(|(_, found)| found.is_current);
+        (history.head, history.branch) = match current {
+            Some((name, found)) => (Some(found.commit), Some(name.clone())),
+            None => (
+                resolve(git, "HEAD")?,
+                git.ask(&["symbolic-ref", "--quiet", "HEAD"])?.map(|name| name.trim_ascii().to_vec()),
+            ),
+        };
+        let Some(head) = history.head else { return Ok(history) };
+        let upstream = current.and_then(|(_, found)| refs.get_key_value(&found.upstream));
+        history.choose_base(git, &refs, named_base)?;
+        history.merge_heads = read_ids(&own.join("MERGE_HEAD"));
+
+        let mut anchors = vec![(head, FROM_HEAD)];
+        anchors.extend(history.base.iter().map(|(_, id)| (*id, FROM_BASE)));
+        anchors.extend(upstream.map(|(_, found)| (found.commit, FROM_UPSTREAM)));
+        anchors.extend(history.merge_heads.iter().map(|id| (*id, FROM_MERGE)));
+        let tags = || refs.iter().filter(|(name, _)| name.starts_with(b"refs/tags/"));
+        let window = history.walk(git, &anchors, &tags().map(|(_, tag)| tag.commit).collect())?;
+
+        let base_name = history.base.as_ref().map(|(name, _)| name.clone()).unwrap_or_default();
+        let local_base = [b"refs/heads/", base_name.strip_prefix(b"refs/remotes/origin/").unwrap_or_default()].concat();
+        let named = [history.branch.as_ref(), Some(&base_name), Some(&local_base), upstream.map(|(name, _)| name)];
+        let named = named.into_iter().flatten().filter_map(|name| refs.get_key_value(name)).collect_vec();
+        let file = |name: &Name| common.join(OsStr::from_bytes(name));
+        let tag_folders = tags().filter_map(|(name, _)| file(name).parent().map(Path::to_owned)).dedup();
+        let later = named.iter().map(|(name, _)| file(name)).chain(tag_folders);
+        history.stamps.extend(
+            later
+                .map(|path| Stamp::take(&path))
+                .filter(|stamp| !history.branch.iter().any(|name| stamp.path() == file(name)))
+                .collect_vec(),
+        );
+
+        let merged = if is_whole {
+            git.ask(&[
+                "tag",
+                "--format=%(refname)",
+                "--merged",
+                "HEAD",
+                "--merged",
+                &anchors[anchors.len().min(2) - 1].0.to_string(),
+            ])?
+        } else {
+            None
+        };
+        let merged: HashSet<_> = merged.iter().flat_map(|names| names.split(|&byte| byte == b'\n')).collect();
+        let sent = named
+            .into_iter()
+            .chain(tags())
+            .filter(|(name, found)| window.contains(found.commit) || merged.contains(&name[..]));
+        history.refs = sent.map(|(name, found)| (name.clone(), found.id)).collect();
+        history.origin_head =
+            refs.get(ORIGIN_HEAD).map(|found| found.target.clone()).filter(|target| history.refs.contains_key(target));
+        history.take(&window, head, &read_ids(&common.join("shallow")));
+        if is_whole {
+            let tips = history.refs.values().chain(anchors.iter().map(|(id, _)| id)).copied().collect();
+            history.whole = Some(WholeHistory::measure(
+                git,
+                tips,
+                head,
+                history.base.as_ref().map(|(name, id)| (Shown(name).to_string(), *id)),
+            )?);
+            history.shallow.clear();
+        }
+        Ok(history)
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.stamps.iter().all(Stamp::is_proven_fresh)
+    }
+
+    fn choose_base(&mut self, git: Git, refs: &BTreeMap<Name, Ref>, named: Option<&str>) -> Result<()> {
+        let find = |name: &[u8]| refs.get(name).map(|found| (name.to_vec(), found.commit));
+        if let Some(named) = named {
+            let spellings = ["refs/remotes/origin/", "refs/remotes/", "refs/heads/", "refs/tags/", ""]
+                .map(|prefix| format!("{prefix}{named}"));
+            self.base = spellings.iter().find_map(|name| find(name.as_bytes()));
+            if self.base.is_none() {
+                self.base = resolve(git, named)?.map(|id| (named.into(), id));
+            }
+            self.warning = self.base.is_none().then(|| {
+                format!("sync.baseRef names {named}, which this repository does not have; `git fetch` may bring it")
+            });
+        }
+        let origin_head = refs.get(ORIGIN_HEAD).map(|found| &found.target[..]);
+        self.base = self.base.take().or_else(|| origin_head.into_iter().chain(FALLBACK_BASES).find_map(find));
+        Ok(())
+    }
+
+    fn walk(&mut self, git: Git, anchors: &[(Oid, Marks)], tagged: &HashSet<Oid>) -> Result<Window> {
+        let tips = anchors.iter().map(|(id, _)| format!("{id}\n")).collect::<String>();
+        let limit = format!("--max-count={MAX_COMMITS}");
+        git.stream(&["rev-list", "--stdin", &limit, "--format=%h %H %T %P"], tips.into(), |log| {
+            let commits = log.split(b'\n').map_while(std::io::Result::ok).filter_map(|line| {
+                let mut words = line.split(|&byte| byte == b' ');
+                let (short, mut ids) = (words.next()?.len(), words.filter_map(Oid::from_hex));
+                let commit = Commit { id: ids.next()?, tree: ids.next()?, parents: ids.collect() };
+                self.abbreviation = if self.abbreviation == 0 { short } else { self.abbreviation.min(short) };
+                Some(commit)
+            });
+            let window = Window::of(anchors, tagged, commits);
+            // With no tag in reach, the commits that were read in search of one are of no use.
+            Ok(if window.lacks_tag { Window::of(anchors, &HashSet::new(), window.commits) } else { window })
+        })
+    }
+
+    fn take(&mut self, window: &Window, head: Oid, shallow_here: &[Oid]) {
+        let (extra, shallow) = window.edge();
+        let shallow = shallow.into_iter().chain(shallow_here.iter().copied().filter(|id| window.contains(*id)));
+        self.shallow = shallow.sorted().dedup().collect();
+        self.objects = window
+            .commits
+            .iter()
+            .map(|commit| commit.id)
+            .chain(extra)
+            .chain(self.refs.values().copied())
+            .unique()
+            .collect();
+        self.is_cut = window.is_cut;
+
+        let only = |marks: Marks| {
+            window.commits.iter().filter(move |commit| window.marks(commit.id) & (FROM_HEAD | FROM_BASE) == marks)
+        };
+        let ours = only(FROM_HEAD).filter(|_| self.base.is_some()).take(MAX_COMPLETE);
+        let merge_base = only(FROM_HEAD | FROM_BASE).next();
+        let complete: HashSet<_> = ours
+            .flat_map(|commit| commit.parents.iter().chain([&commit.id]))
+            .chain(merge_base.map(|commit| &commit.id))
+            .collect();
+        let base = self.base.iter().filter(|_| only(FROM_BASE).count() <= NEAR).map(|(_, id)| *id);
+        let ordered = window.commits.iter().rev().map(|commit| commit.id).filter(|id| complete.contains(id));
+        self.trees = base.chain(ordered).chain([head]).filter_map(|id| Some(window.get(id)?.tree)).collect();
+        let is_origins = self.base.as_ref().is_some_and(|(name, _)| name.starts_with(b"refs/remotes/origin/"));
+        self.on_origin = merge_base.filter(|_| is_origins).map(|commit| (commit.id, commit.tree));
+    }
+}
+
+impl fmt::Display for History {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let short = |id: Oid| id.to_string()[..12].to_owned();
+        let Some(head) = self.head else { return write!(out, "no commit yet") };
+        write!(out, "head={}", short(head))?;
+        if let Some((name, id)) = &self.base {
+            let name = [&b"refs/remotes/"[..], b"refs/heads/", b"refs/tags/"]
+                .iter()
+                .find_map(|prefix| name.strip_prefix(*prefix))
+                .unwrap_or(name);
+            write!(out, " base={}@{}", Shown(name), short(*id))?;
+        }
+        match (self.shallow.is_empty(), self.is_cut) {
+            (true, _) => write!(out, " history=whole"),
+            (false, false) => write!(out, " history=shallow"),
+            (false, true) => write!(out, " history=shallow, cut at {MAX_COMMITS} commits"),
+        }
+    }
+}
+
+fn read_refs(git: Git) -> Result<BTreeMap<Name, Ref>> {
+    let format = "--format=%(refname)%00%(objectname)%00%(*objectname)%00%(HEAD)%00%(symref)%00%(upstream)";
+    let listed = git.ask(&["for-each-ref", format, "refs/heads", "refs/remotes", "refs/tags"])?.unwrap_or_default();
+    let parse = |line: &[u8]| {
+        let [name, id, peeled, mark, target, upstream] = line.split(|&byte| byte == 0).collect_array()?;
+        let id = Oid::from_hex(id)?;
+        let found = Ref {
+            id,
+            commit: Oid::from_hex(peeled).unwrap_or(id),
+            is_current: mark == b"*",
+            target: target.into(),
+            upstream: upstream.into(),
+        };
+        Some((name.to_vec(), found))
+    };
+    Ok(listed.split(|&byte| byte == b'\n').filter_map(parse).collect())
+}
+
+fn resolve(git: Git, name: &str) -> Result<Option<Oid>> {
+    let found = git.ask(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])?;
+    Ok(found.and_then(|id| Oid::from_hex(id.trim_ascii())))
+}
+
+fn read_ids(file: &Path) -> Vec<Oid> {
+    std::fs::read(file).unwrap_or_default().split(|&byte| byte == b'\n').filter_map(Oid::from_hex).collect()
+}
