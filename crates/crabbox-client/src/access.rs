@@ -17,7 +17,7 @@ use crate::connect::Connection;
 use crate::keeper::socket::{self, Ask, Message};
 use crate::keeper::{Answer, Caller, Keeper, Query};
 use crate::loan::Lender;
-use crate::{Done, Event, Interrupts, Loan, Program, Request, Source, Tree};
+use crate::{Done, Event, Interrupts, Job, Loan, Program, Request, Source, Tree};
 
 /// An interrupted job gets this long to say farewell to a command that it has just started.
 const PARTING: Duration = Duration::from_millis(200);
@@ -43,7 +43,8 @@ impl Access {
         interrupts: &Interrupts,
         listener: &mut dyn FnMut(Event),
     ) -> Result<Loan> {
-        let (target, source) = (request.target.clone(), request.job.source_mut().cloned());
+        let target = request.target.clone();
+        let job = if let Job::Sync(job) = &request.job { Some(job.clone()) } else { None };
         // Asking a second keeper is safe, since a box lets a run in only once.
         let asked = self.with_keeper(|stream| match borrow_from(stream, &request, interrupts, listener) {
             Err(_) if interrupts.first().is_some() => Ok(Err(interrupted())),
@@ -53,7 +54,16 @@ impl Access {
             request.job.source_mut().into_iter().for_each(|source| source.settings.watch &= self.is_lasting);
             borrow_here(self.here(), request, interrupts, listener)
         })?;
-        Ok(Loan { done, pipe, lender: Some(lender), access: self.clone(), target, source, changed: Default::default() })
+        Ok(Loan {
+            done,
+            pipe,
+            lender: Some(lender),
+            access: self.clone(),
+            target,
+            job,
+            changed: Default::default(),
+            has_pulled: false,
+        })
     }
 
     /// Waits until the checkout no longer holds `seen`, or the time is up. Changes are counted from `base`.

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use crabbox_tree::sys;
 use crabbox_wire::{HEARTBEAT, Output, Stream, Viewer, frame};
@@ -102,7 +103,7 @@ impl Spool {
 
     /// Waits for what a reader must be sent next, which is a heartbeat if nothing else comes. None once it has left.
     pub fn next(&self, reader: usize) -> Option<Next> {
-        let (mut guard, mut has_waited) = (self.lock(), false);
+        let (mut guard, heartbeat) = (self.lock(), Instant::now() + HEARTBEAT);
         loop {
             let state = &mut *guard;
             let reader = state.readers.get_mut(&reader)?;
@@ -114,10 +115,12 @@ impl Spool {
                 (Some((start, ..)), _) if *start > reader.next => (*start, encode(&Output::Skipped(*start))),
                 (Some((_, end, frame)), _) => (*end, frame.clone()),
                 (None, Some(code)) => return Some(Next::Last(encode(&Output::Exit(code)))),
-                (None, None) if has_waited => return Some(Next::Frame(encode(&Output::Taken(state.stdin_taken)))),
+                (None, None) if Instant::now() >= heartbeat => {
+                    return Some(Next::Frame(encode(&Output::Taken(state.stdin_taken))));
+                }
                 (None, None) => {
-                    let waited = self.changed.wait_timeout(guard, HEARTBEAT).unwrap_or_else(PoisonError::into_inner);
-                    (guard, has_waited) = (waited.0, waited.1.timed_out());
+                    let left = heartbeat.saturating_duration_since(Instant::now());
+                    guard = self.changed.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0;
                     continue;
                 }
             };

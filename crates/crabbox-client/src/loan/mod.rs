@@ -18,7 +18,7 @@ pub use self::pull::Pulled;
 use crate::connect::Connection;
 use crate::keeper::Keeper;
 use crate::keeper::socket::Return;
-use crate::{Access, Done, Source, Target};
+use crate::{Access, Done, Source, SyncJob, Target};
 
 pub(crate) enum Lender {
     Keeper(UnixStream),
@@ -33,9 +33,11 @@ pub struct Loan {
     pub(crate) lender: Option<Lender>,
     pub(crate) access: Access,
     pub(crate) target: Target,
-    pub(crate) source: Option<Source>,
+    /// The sync that the pipe was lent after, if there was one.
+    pub(crate) job: Option<Box<SyncJob>>,
     /// What the agent said of the workspace when the command ended.
     pub(crate) changed: Changed,
+    pub(crate) has_pulled: bool,
 }
 
 /// What a link is like.
@@ -86,6 +88,9 @@ impl Loan {
     pub fn give_back(mut self) {
         let order = if self.tell(&Request::Release).is_ok() { Return::Keep } else { Return::Lost };
         self.end(order);
+        if self.has_pulled {
+            self.confirm_pull();
+        }
     }
 
     /// Closes this connection and the keeper's others to the same box.
@@ -108,7 +113,7 @@ impl Loan {
     }
 
     fn checkout(&self) -> Result<&Source> {
-        self.source.as_ref().ok_or_else(confused)
+        self.job.as_ref().map(|job| &job.source).ok_or_else(confused)
     }
 
     fn ask(&mut self, request: &Request) -> Result<Reply> {

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::time::Duration;
 
 use crabbox_tree::{Blob, Context, Cursor, Kind, RelPath, Root, TreeId, observe};
-use crabbox_wire::{Edit, Result};
+use crabbox_wire::{Edit, Result, RunId, Then, Verify};
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 
 use super::Loan;
+use crate::{Interrupts, Job, Request};
 
 #[derive(Default)]
 pub struct Pulled {
@@ -32,6 +34,7 @@ impl Loan {
     pub fn pull(&mut self, edits: &[Edit], synced: TreeId, aside: &RelPath) -> Result<Pulled> {
         let root = Root::open(Path::new(&self.checkout()?.root))?;
         let mut pull = Pull { root, aside, pulled: Pulled { tree: synced, ..Pulled::default() } };
+        self.has_pulled = true;
         // Deletions go first, since a file may have become a folder or the reverse.
         edits.iter().filter(|edit| edit.is_deleted).try_for_each(|edit| pull.delete(edit))?;
         let written: BTreeMap<_, _> =
@@ -42,6 +45,17 @@ impl Loan {
         pull.pulled.updated.sort();
         pull.pulled.conflicts.sort();
         Ok(pull.pulled)
+    }
+
+    /// Syncs once more, so that the box counts what was pulled as synced. Otherwise a later edit here would look like a
+    /// clash with the box's own, and a new file that is deleted here would stay there.
+    pub(super) fn confirm_pull(self) {
+        let Some(mut job) = self.job else { return };
+        (job.run, job.then, job.wipe, job.verify) = (RunId::mint(), Then::Nothing, false, Verify::Events);
+        (job.grace, job.wait_timeout) = (Duration::ZERO, Some(Duration::ZERO));
+        let request = Request { target: self.target, job: Job::Sync(job) };
+        // The run's outcome stands, and the next sync meets whatever goes wrong here.
+        let _ = self.access.borrow(request, &Interrupts::default(), &mut |_| {}).map(Loan::give_back);
     }
 }
 

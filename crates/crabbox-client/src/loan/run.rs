@@ -80,7 +80,7 @@ impl Link for Loan {
 
     fn reconnect(&mut self, viewer: Viewer, interrupts: &Interrupts) -> Result<()> {
         self.end(Return::Lost);
-        let job = Job::Attach(viewer, self.source.clone().filter(|_| viewer.is_owner).map(Box::new));
+        let job = Job::Attach(viewer, self.checkout().ok().filter(|_| viewer.is_owner).cloned().map(Box::new));
         let fresh = self.access.borrow(crate::Request { target: self.target.clone(), job }, interrupts, &mut |_| {})?;
         (self.pipe, self.lender) = (fresh.pipe, fresh.lender);
         Ok(())

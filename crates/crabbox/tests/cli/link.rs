@@ -1,6 +1,7 @@
 //! What crosses the link, and what happens when it fails.
 
 use crabbox_testbed::{Checkout, Direction, Fault, Outcome, Role, Running, Signal, Testbed, noise, wait_until};
+use crabbox_wire::SILENCE;
 
 use crate::fixture::{MIB, Mode, assert_syncs, paused_run, sleepers, tests, until_file};
 
@@ -289,4 +290,18 @@ fn output_is_compressed_on_the_link() {
     bed.link().take_traffic();
     assert_eq!(app.output("yes the same line | head -c 5000000").len(), 5_000_000);
     assert!(bed.link().take_traffic().down < 500_000);
+}
+
+/// The command takes stdin all the while, which the second client never hears of.
+#[test]
+fn a_command_that_prints_nothing_is_not_taken_for_a_silent_link() {
+    let (bed, app) = Mode::Ssh.app();
+    let script = format!("printf $CRABBOX_RUN_ID >~/id; echo ready; timeout {} cat >/dev/null", SILENCE.as_secs() + 3);
+    let owner =
+        app.with_env("SCRIPT", script).spawn_sh(r#"while echo; do sleep 0.2; done | crabbox run -q -- "$SCRIPT""#);
+    owner.await_output("ready");
+    let viewer = app.spawn(&["attach", &bed.box_home().sh("cat id")]);
+    for client in [owner, viewer] {
+        client.wait().exits(124).omits("reconnect");
+    }
 }

@@ -20,6 +20,7 @@ fn what_the_command_changed_comes_back(mode: Mode) {
         app.git_tree().assert_equals(&twin.git_tree());
     }
     assert_eq!(app.sh("stat -c %a a.txt; ls src; ls .crabbox/runs"), "600\nlib.rs\n");
+    app.sh("echo edited again >new; rm -r large");
     app.run(&["--pull"], "true").succeeds().omits("pulled").omits("warning");
     assert_syncs(&app);
 }
