@@ -150,7 +150,8 @@ fn prune(database: &Connection, limits: Limits) -> Result<Vec<String>> {
         && database.execute("DELETE FROM runs WHERE key = (SELECT min(key) FROM runs)", [])? > 0
     {}
     let mut spare = database.prepare(
-        "DELETE FROM logs WHERE total <= (SELECT max(total) FROM logs) - ? OR key < (SELECT min(key) FROM runs) RETURNING id",
+        "DELETE FROM logs WHERE total <= (SELECT max(total) FROM logs) - ? OR key < (SELECT min(key) FROM runs)
+         RETURNING id",
     )?;
     Ok(spare.query_map([limits.log_bytes], |row| row.get(0))?.collect::<Result<_, _>>()?)
 }

@@ -166,7 +166,8 @@ fn with_context(event: &Event, run: &Run) -> Value {
     if event.kind == "lease.created" {
         let Run { lease_id, slug, provider, target, class, server_type, .. } = run;
         fields.extend(output::present(json!({
-            "leaseID": lease_id, "slug": slug, "provider": provider, "target": target, "class": class, "serverType": server_type,
+            "leaseID": lease_id, "slug": slug, "provider": provider,
+            "target": target, "class": class, "serverType": server_type,
         })));
     }
     fields.into()

@@ -43,7 +43,7 @@ pub fn open(path: &Path, appends: bool) -> Result<File> {
     let open = || {
         let file =
             OpenOptions::new().write(true).create(true).append(appends).truncate(!appends).mode(0o600).open(path)?;
-        if !is_special(path) {
+        if !is_special(path) && file.metadata()?.is_file() {
             file.set_permissions(Permissions::from_mode(0o600))?;
         }
         io::Result::Ok(file)
