@@ -22,6 +22,8 @@ pub enum Error {
     Hidden { count: usize, first: Vec<RelPath> },
     #[error("{0} is a repository, and sync.source: directory does not enter one")]
     NestedRepository(RelPath),
+    #[error("this is a Jujutsu workspace without a Git repository beside it")]
+    Jujutsu,
     #[error("cannot send the whole history: {0}")]
     WholeHistory(String),
 }
@@ -42,6 +44,7 @@ impl Error {
             Self::Hidden { .. } => {
                 "check them out, or leave them out with sync.include, sync.exclude or .crabboxignore"
             }
+            Self::Jujutsu => "run `jj git colocation enable`, and leave sync.source at git",
             Self::WholeHistory(_) => "leave out `--git-seed-source local`, and name an older base with sync.baseRef",
             Self::NestedRepository(_) => "leave it out with sync.include or sync.exclude, or run crabbox inside it",
         })

@@ -1,10 +1,11 @@
 //! What one repository says about its files, read once and kept until Git's own files change.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use crabbox_tree::{Context, Kind, Stamp, Stat};
 use gix_index::entry::{Flags, Mode};
@@ -25,6 +26,8 @@ pub struct Repo {
     pub folds_case: bool,
     /// The disk may spell a name otherwise than Git does.
     pub respells: bool,
+    /// The tracked paths, folded, once two of them have turned out to be one on this disk.
+    pub folded: OnceLock<HashSet<String>>,
     index: gix_index::State,
     /// The paths where the index differs from `HEAD`; none if there is no commit yet.
     pub staged: Option<BTreeSet<Vec<u8>>>,
@@ -42,6 +45,7 @@ impl Repo {
             exclude_text: Vec::new(),
             folds_case: false,
             respells: false,
+            folded: OnceLock::new(),
             index: gix_index::State::new(gix_hash::Kind::Sha1),
             staged: None,
             tracks_run_bit: true,
@@ -99,6 +103,7 @@ impl Repo {
         Ok(Self {
             folds_case: config.flag("core.ignorecase").unwrap_or(false),
             respells: ["core.ignorecase", "core.precomposeunicode"].iter().any(|key| config.flag(key) == Some(true)),
+            folded: OnceLock::new(),
             exclude_text,
             tracks_run_bit: config.flag("core.filemode").unwrap_or(true),
             index_mtime: stamps[0].stat().map_or(0, |stat| stat.mtime),
@@ -141,7 +146,8 @@ impl Repo {
     /// The paths that `newer` judges differently; none if it may judge any path differently.
     pub fn changes_in<'a>(&'a self, newer: &'a Self) -> Option<Vec<&'a [u8]>> {
         let rules = |repo: &'a Self| (&repo.ignores, repo.folds_case, repo.tracks_run_bit, repo.staged.is_some());
-        if rules(self) != rules(newer) {
+        let names = |repo: &'a Self| repo.tracked().iter().map(|(path, _)| path);
+        if rules(self) != rules(newer) || (newer.respells && !names(self).eq(names(newer))) {
             return None;
         }
         let facts = |entry: &gix_index::Entry| (entry.id, entry.mode, entry.flags, entry.stat);

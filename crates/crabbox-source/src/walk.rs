@@ -92,11 +92,11 @@ impl Walk<'_> {
         }
         let entry = parent.tracked.get(name);
         let verdict = self.rules.step(parent.scope.verdict, &path, false);
-        let is_ignored = || parent.scope.ignores(&path, false, parent.repo);
+        let in_repo = parent.scope.repo_root.strip_from(path.as_bytes()).unwrap_or_default();
+        let is_ignored = || parent.scope.ignores(&path, false, parent.repo) || spelling::is_alias(in_repo, parent.repo);
         let Some(admission) = self.rules.admit(verdict, entry.is_some(), is_ignored) else { return Ok(()) };
         let stat = if is_folder.is_none() { early } else { look()? };
         if let Some(stat) = stat.filter(|stat| stat.kind.has_content()) {
-            let in_repo = parent.scope.repo_root.strip_from(path.as_bytes()).unwrap_or_default();
             let content = || self.root.cursor().content(&path, stat.kind).ok().flatten();
             let is_as_indexed = entry.is_some_and(|entry| !parent.repo.is_modified(entry, &stat, content));
             let dirty = parent.repo.location.is_some() && (!is_as_indexed || parent.repo.is_staged(in_repo));

@@ -106,8 +106,9 @@ pub struct GitState {
     pub repos: Vec<RepoState>,
     /// What the objects that follow add to the holdings.
     pub brings: Holdings,
-    /// Where the box may fetch a commit that has most of the files.
-    pub seed: Option<(String, Oid)>,
+    pub origin: Option<String>,
+    /// A commit with most of the files, which the box may fetch from there.
+    pub seed: Option<Oid>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

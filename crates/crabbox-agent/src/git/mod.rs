@@ -37,8 +37,6 @@ struct Record {
     is_sha256: bool,
     holdings: Holdings,
     repos: Vec<Written>,
-    /// The cache that a seed was fetched to.
-    seed: Option<PathBuf>,
 }
 
 pub struct Git {
@@ -59,7 +57,6 @@ pub struct GitSync {
     /// The repository must be made afresh, and runs are using it.
     pub is_blocked: bool,
     has_asked: bool,
-    pub seed_cache: Option<PathBuf>,
     /// A part of the whole history that is arriving, and the pack that came before it.
     history: (Option<File>, Option<PathBuf>),
 }
@@ -119,6 +116,9 @@ impl Git {
         };
         if state.starts_over {
             self.remove(root)?;
+            // The cache has a whole tree, in which something may now be excluded.
+            let origin = state.origin.as_ref().filter(|_| state.seed.is_none());
+            origin.map_or(Ok(()), |url| remove_all(&seed::cache(root, url)))?;
         }
         let packs = Folder::of(root, &RelPath::root())?.make("objects/pack")?;
         let store = self.store.take().filter(|store| store.is_sha256 == state.is_sha256);
@@ -219,9 +219,8 @@ impl Git {
         {
             remove_nested(root, &gone.path)?;
         }
-        let seed = sync.seed_cache.take().or(earlier.and_then(|record| record.seed));
         let record =
-            Record { id, is_sha256: state.is_sha256, holdings: sync.holdings.take().unwrap_or_default(), repos, seed };
+            Record { id, is_sha256: state.is_sha256, holdings: sync.holdings.take().unwrap_or_default(), repos };
         let bytes = [RECORD_HEADER, &postcard::to_stdvec(&record).expect("a record serializes")].concat();
         Folder::of(root, &RelPath::root())?.put(RECORD, &bytes).map(|()| Vec::new())
     }
@@ -232,7 +231,9 @@ impl Git {
         let is_as_written = |repo: &Written| {
             Folder::of(root, &repo.path).is_ok_and(|mut folder| folder.is_as(repo, record.is_sha256, is_in_use))
         };
-        record.repos.iter().all(is_as_written).then_some(record.id)
+        let has_objects =
+            record.holdings.objects.is_empty() || Store::exists_in(&root.path().join(".git/objects/pack"));
+        (has_objects && record.repos.iter().all(is_as_written)).then_some(record.id)
     }
 
     /// Whether a command has changed a state that was the wanted one.
@@ -261,7 +262,7 @@ impl Git {
         self.record.get_or_insert_with(read).1.as_ref()
     }
 
-    /// Removes every repository, and the seed's cache, which has a whole tree.
+    /// Removes every repository.
     fn remove(&mut self, root: &Root) -> Result<()> {
         if let Some((record, _)) = self.load(root) {
             record
@@ -269,11 +270,6 @@ impl Git {
                 .iter()
                 .filter(|repo| !repo.path.is_root())
                 .try_for_each(|repo| remove_nested(root, &repo.path))?;
-            let caches = root.path().ancestors().nth(2).map(|work_root| work_root.join(".cache/git"));
-            let cache = caches
-                .zip(record.seed.as_ref().and_then(|cache| cache.file_name()))
-                .map(|(caches, name)| caches.join(name));
-            cache.iter().try_for_each(|cache| remove_all(cache))?;
         }
         self.store = None;
         Folder::of(root, &RelPath::root())?.remove(b"")

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crabbox_tree::{Digest, sys};
+use crabbox_tree::{Digest, Root, sys};
 use crabbox_wire::Oid;
 use rustix::process::{Pid, Signal, kill_process_group};
 
@@ -23,7 +23,8 @@ pub struct Seed {
 }
 
 /// The origin's cache, which all workspaces under a work root share.
-pub fn cache(work_root: &Path, url: &str) -> PathBuf {
+pub fn cache(workdir: &Root, url: &str) -> PathBuf {
+    let work_root = workdir.path().ancestors().nth(2).unwrap_or(workdir.path());
     work_root.join(".cache/git").join(Digest::of(url.as_bytes()).short())
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crabbox_wire::{ObjectKind, ObjectPiece, Oid};
 
@@ -30,6 +30,10 @@ pub struct Store {
 impl Store {
     pub fn new(folder: PathBuf, is_sha256: bool) -> Self {
         Self { folder, is_sha256, packs: Vec::new(), objects: HashMap::new(), writer: None, fresh: HashSet::new() }
+    }
+
+    pub fn exists_in(folder: &Path) -> bool {
+        Self::new(folder.to_owned(), false).listed().next().is_some()
     }
 
     /// Closes the pack being written, and learns of all that are there now.

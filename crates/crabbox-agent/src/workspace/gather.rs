@@ -100,9 +100,9 @@ impl Workspace {
             let origin = git
                 .state
                 .as_ref()
-                .and_then(|state| state.seed.as_ref())
+                .and_then(|state| state.origin.as_ref().zip(state.seed))
                 .filter(|_| bytes_left(lacking) >= WORTH_FETCHING);
-            *seed = origin.and_then(|(url, commit)| Seed::start(seed::cache(work_root, url), url, *commit));
+            *seed = origin.and_then(|(url, commit)| Seed::start(seed::cache(&self.root, url), url, commit));
             seed.iter_mut().for_each(|seed| {
                 _ = seed.outcome(HEAD_START.min(Duration::from_secs_f64(bytes_left(lacking) as f64 / SLOW_UPLINK)))
             });

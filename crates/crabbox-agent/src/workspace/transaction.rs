@@ -11,7 +11,7 @@ use super::Workspace;
 use super::gather::Needs;
 use super::plan::Plan;
 use super::stage::Stage;
-use crate::git::seed::{self, Seed};
+use crate::git::seed::Seed;
 use crate::git::{GitSync, Readiness};
 
 /// It has the workspace's lock.
@@ -173,8 +173,6 @@ impl Workspace {
 
     fn finish_git(&mut self, Transaction { git, applied, .. }: &mut Transaction) -> Result<Vec<Oid>> {
         let (started, has_drifted) = (Instant::now(), self.git.has_drifted(&self.root, git));
-        let origin = git.state.as_ref().and_then(|state| state.seed.as_ref()).zip(self.layout.home.parent());
-        git.seed_cache = git.seed_cache.take().or(origin.map(|((url, _), work_root)| seed::cache(work_root, url)));
         let missing = self.git.finish(&self.root, &self.index, git)?;
         if has_drifted && missing.is_empty() {
             self.notices.push("the box had changed Git's state (HEAD, refs or the index); it was put back".into());

@@ -67,8 +67,9 @@ impl Keeper {
         };
         let worked = match job {
             Job::Connect => connect(caller).map(|connection| (connection, Done::Connected)),
-            Job::Sync(job) => sync::sync(self, &target, *job, caller)
-                .map(|(connection, synced)| (connection, Done::Synced(synced))),
+            Job::Sync(job) => {
+                sync::sync(self, &target, *job, caller).map(|(connection, synced)| (connection, Done::Synced(synced)))
+            }
             Job::Survey(source) => connect(caller).and_then(|mut connection| {
                 sync::survey(self, &mut connection, &target, &source, caller)
                     .map(|survey| (connection, Done::Surveyed(survey)))

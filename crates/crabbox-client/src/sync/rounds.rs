@@ -73,7 +73,13 @@ impl Sync<'_, '_> {
 
     fn synced(&self, connection: &Connection, tree: Option<TreeId>, applied: Applied) -> Result<Synced> {
         let git = self.keeper.mirror(&self.job.source)?.checkout.git_summary().filter(|_| tree.is_some());
-        Ok(Synced { workdir: connection.workdir.clone().unwrap_or_default(), tree, git, applied: applied.into(), phases: self.phases })
+        Ok(Synced {
+            workdir: connection.workdir.clone().unwrap_or_default(),
+            tree,
+            git,
+            applied: applied.into(),
+            phases: self.phases,
+        })
     }
 
     fn plan(&mut self, base: &Base, asked: Asked, known: &mut Known, changed: &mut Amount) -> Result<(Begin, Round)> {

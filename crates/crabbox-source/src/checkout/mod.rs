@@ -58,6 +58,9 @@ pub struct Checkout {
 impl Checkout {
     /// The listing is empty until the first [`refresh`](Self::refresh).
     pub fn open(root: &Path, settings: Settings) -> Result<Self> {
+        if root.join(".jj").is_dir() && !root.join(".git").exists() {
+            return Err(Error::Jujutsu);
+        }
         let ignore_file = read_ignore_file(root)?;
         Ok(Self {
             root: Root::open(root)?,

@@ -74,9 +74,11 @@ impl Checkout {
         let whole = self.whole_history().filter(|whole| !whole.tips.iter().all(|tip| held.histories.contains(tip)));
         brings.histories.extend(whole.iter().flat_map(|whole| &whole.tips));
         let is_sha256 = self.snapshot.parts.values().any(|part| part.repo.is_sha256());
-        let seed = if held.objects.is_empty() { self.seed() } else { None };
+        let (origin, had_credentials) =
+            self.snapshot.parts.values().next().and_then(|part| state::origin_url(&part.repo)).unzip();
+        let seed = if held.objects.is_empty() && had_credentials == Some(false) { self.seed() } else { None };
         let whole = whole.map(|whole| (whole.clone(), held.histories.iter().copied().collect()));
-        Ok(Parcel { state: GitState { starts_over, is_sha256, repos, brings, seed }, objects, whole })
+        Ok(Parcel { state: GitState { starts_over, is_sha256, repos, brings, origin, seed }, objects, whole })
     }
 
     /// What each of `trees` adds to the one before it, starting from `basis`.
@@ -146,10 +148,10 @@ impl Checkout {
     }
 
     /// A fetch brings a whole tree, so it is offered only if nothing in that tree or in today's is excluded.
-    fn seed(&self) -> Option<(String, Oid)> {
+    fn seed(&self) -> Option<Oid> {
         let (root, part) = self.snapshot.parts.first_key_value()?;
         self.settings.clone_as.as_ref().filter(|settings| settings.seed == Seed::Origin)?;
-        let ((commit, tree), (url, had_credentials)) = (part.history.on_origin?, state::origin_url(&part.repo)?);
+        let (commit, tree) = part.history.on_origin?;
         let then = self.additions(root, part, part.state.head_tree, &[tree]).ok()?;
         let then = then
             .into_iter()
@@ -158,6 +160,6 @@ impl Checkout {
         let tracked = part.repo.tracked().iter().filter(|(_, entry)| !entry.mode.is_submodule()).map(|(name, _)| name);
         let now = tracked.chain(part.repo.staged.iter().flatten().map(Vec::as_slice));
         let unlisted = now.filter(|name| !self.listing.files().contains_key(*name)).filter_map(RelPath::new);
-        (!had_credentials && then.chain(unlisted).all(|path| self.may_send(&path))).then_some((url, commit))
+        then.chain(unlisted).all(|path| self.may_send(&path)).then_some(commit)
     }
 }

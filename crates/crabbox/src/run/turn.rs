@@ -189,6 +189,6 @@ pub fn sync_job(held: &Held, args: &RunArgs, run: RunId, then: Then) -> Result<S
         timeout: config.get(&keys::SYNC_TIMEOUT),
         grace: config.get(&keys::RUN_LINK_GRACE),
         wait_timeout: args.wait_timeout,
-        is_leased: held.is_recorded,
+        is_leased: args.id.is_some(),
     })
 }
