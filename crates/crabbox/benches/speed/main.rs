@@ -3,6 +3,7 @@
 //! `cargo bench -p crabbox -- warm/large output` measures a part; `-- --help` lists the options.
 
 mod bulk;
+mod git;
 mod race;
 mod report;
 mod site;
@@ -19,22 +20,28 @@ use crate::trees::Size;
 
 type Scenario = fn(&Site);
 
-/// Each runs on both trees, as `NAME/small` and `NAME/large`.
-const ON_A_TREE: [(&str, Scenario); 7] = [
-    ("plan", sync::plan),
-    ("first", sync::first),
-    ("warm", sync::warm),
-    ("distant", sync::distant),
-    ("restart", sync::restart),
-    ("scan", sync::scan),
-    ("idle", sync::idle),
+const BOTH: &[Size] = &[Size::Small, Size::Large];
+
+/// Each runs on its trees, as `NAME/small` and so on.
+const ON_A_TREE: [(&str, &[Size], Scenario); 10] = [
+    ("plan", BOTH, sync::plan),
+    ("first", &[Size::Small, Size::Medium, Size::Large], git::first),
+    ("warm", BOTH, sync::warm),
+    ("distant", BOTH, sync::distant),
+    ("restart", BOTH, sync::restart),
+    ("scan", BOTH, sync::scan),
+    ("idle", BOTH, sync::idle),
+    ("commit", BOTH, git::commit),
+    ("switch", BOTH, git::switch),
+    ("status", BOTH, git::status),
 ];
 const BULK: [(&str, Scenario); 2] = [("memory", bulk::memory), ("output", bulk::output)];
 
 #[derive(Parser)]
 struct Options {
-    /// Measure only scenarios whose name contains one of these. The names are memory, output, and plan, first, warm,
-    /// distant, restart, scan and idle followed by /small or /large
+    /// Measure only scenarios whose name contains one of these. The names are memory, output, history,
+    /// first/medium, and plan, first, warm, distant, restart, scan, idle, commit, switch and status followed by /small
+    /// or /large
     filters: Vec<String>,
     /// Samples for each figure; slow scenarios take at most 3
     #[arg(long, default_value = "11")]
@@ -42,6 +49,9 @@ struct Options {
     /// A checkout to clone as the small tree, in place of the kernel's `scripts` folder
     #[arg(long, value_name = "CHECKOUT")]
     small: Option<PathBuf>,
+    /// A checkout to clone as the medium tree, in place of the kernel's `drivers/net` folder
+    #[arg(long, value_name = "CHECKOUT")]
+    medium: Option<PathBuf>,
     /// A checkout to clone as the large tree, in place of the kernel
     #[arg(long, value_name = "CHECKOUT")]
     large: Option<PathBuf>,
@@ -62,14 +72,19 @@ fn main() {
         return;
     }
     report::heading(options.runs.get());
-    for (size, given) in [(Size::Small, &options.small), (Size::Large, &options.large)] {
+    for (size, given) in [(Size::Small, &options.small), (Size::Medium, &options.medium), (Size::Large, &options.large)]
+    {
         let mut site = None;
-        for (_, scenario) in ON_A_TREE.iter().filter(|(name, _)| options.wants(&format!("{name}/{}", size.name()))) {
+        let fitting = ON_A_TREE.iter().filter(|(_, sizes, _)| sizes.contains(&size));
+        for (.., scenario) in fitting.filter(|(name, ..)| options.wants(&format!("{name}/{}", size.name()))) {
             scenario(site.get_or_insert_with(|| {
                 let source = given.clone().unwrap_or_else(|| trees::kernel(size));
                 Site::with_clone_of(&source, size, options.runs.get())
             }));
         }
+    }
+    if options.wants("history") {
+        git::history(options.runs.get());
     }
     for (_, scenario) in BULK.iter().filter(|(name, _)| options.wants(name)) {
         scenario(&Site::empty(options.runs.get()));

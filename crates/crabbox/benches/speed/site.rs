@@ -14,7 +14,8 @@ use crate::trees::Size;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_crabbox");
 /// Where rsync keeps its copy, in the box's home.
-pub const MIRROR: &str = "mirror";
+const MIRROR: &str = "mirror";
+pub const DISTANT: Duration = Duration::from_millis(50);
 
 pub struct Site {
     pub bed: Testbed,
@@ -40,6 +41,8 @@ impl Site {
         clone.arg(source.canonicalize().expect("find the checkout")).arg("clone");
         timed(clone);
         site.checkout = site.bed.root().at("clone");
+        // The box shares this disk, and must not find origin there and seed itself.
+        site.checkout.sh("git remote set-url origin ../gone/tree.git");
         site.settle();
 
         let listed = site.checkout.sh("git ls-files -z");
@@ -105,6 +108,14 @@ impl Site {
         let ours = [Role::Keeper, Role::Agent].map(|role| self.bed.processes(role));
         ours[0].iter().for_each(|keeper| keeper.signal(Signal::TERM));
         wait_until("the keeper and its agents end", || !ours.iter().flatten().any(Process::is_alive));
+    }
+
+    /// Leaves no keeper, no index, and a box with no agent and no copy of anything.
+    pub fn forget(&self) {
+        self.end_keeper();
+        let wipe = format!("rm -rf home/.config/crabbox box/.local box/.cache box/{MIRROR}; sync");
+        timed(self.bed.root().command("sh", &["-ec", &wipe]));
+        self.bed.link().take_traffic();
     }
 
     /// Multiplexed ssh, less the host and command.

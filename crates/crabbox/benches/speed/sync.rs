@@ -1,6 +1,5 @@
 //! What planning, syncing and waiting cost on a tree.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::thread::sleep;
 use std::time::Duration;
@@ -10,9 +9,8 @@ use serde_json::Value;
 
 use crate::race::{race, timed};
 use crate::report::{mebibytes, times};
-use crate::site::{MIRROR, Site};
+use crate::site::{DISTANT, Site};
 
-const DISTANT: Duration = Duration::from_millis(50);
 const DIRTY_FILES: usize = 500;
 const IGNORED_FILES: usize = 10_000;
 /// Long enough for the work that follows a burst of runs to end.
@@ -28,36 +26,6 @@ pub fn plan(site: &Site) {
     };
     let [ours, git] = race(site.runs, || site.end_keeper(), [&plan, &|| site.git_status()]);
     site.large_row("`sync-plan`, no keeper", 1.5).print_times(&ours, "`git status`", &git);
-}
-
-/// crabbox also connects and installs its agent, while rsync finds its connection open.
-pub fn first(site: &Site) {
-    let link = site.bed.link();
-    site.bare_ssh();
-    let forget = || {
-        site.end_keeper();
-        let wipe = format!("rm -rf home/.config/crabbox box/.local box/{MIRROR}; sync");
-        timed(site.bed.root().command("sh", &["-ec", &wipe]));
-        link.take_traffic();
-    };
-    let links = [("loopback", Duration::ZERO, None), ("50 ms and 100 Mbit/s", DISTANT, Some(100_000_000 / 8))];
-    for (name, round_trip, rate) in links {
-        link.set_round_trip(round_trip);
-        link.set_rate(rate);
-        let sent = [Cell::new(0.0), Cell::new(0.0)];
-        let metered = |rival: usize, time| {
-            sent[rival].set(link.take_traffic().up as f64 / 1e6);
-            time
-        };
-        let crabbox = || metered(0, site.run(&site.checkout, &[]));
-        let [ours, rsync] = race(site.runs.min(3), forget, [&crabbox, &|| metered(1, site.rsync_and_ssh())]);
-        let case = format!("first sync, {name}");
-        let mut row = site.row(&case, None);
-        row.also = format!("sent {:.1} MB, rsync {:.1} MB", sent[0].get(), sent[1].get());
-        row.print_times(&ours, "rsync + ssh", &rsync);
-    }
-    link.set_round_trip(Duration::ZERO);
-    link.set_rate(None);
 }
 
 pub fn warm(site: &Site) {
