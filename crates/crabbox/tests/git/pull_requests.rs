@@ -106,7 +106,7 @@ fn local_objects_are_borrowed_and_outlive_their_owner() {
     let forge = Forge::hosting(&bed, &app);
     forge.push("main", "put pr.txt", HEAD);
     forge.take_sent();
-    app.run(&PULL, "cat pr.txt").succeeds();
+    app.with_env("CRABBOX_SYNC_GIT_SEED", "false").run(&PULL, "cat pr.txt").succeeds();
     assert!(forge.take_sent() < MIB / 10);
     bed.root().sh("rm -rf app");
     private_checkouts(&bed)[0].sh("git fsck --full");
