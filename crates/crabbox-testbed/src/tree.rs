@@ -18,17 +18,18 @@ pub enum Node {
 pub struct Tree(pub BTreeMap<PathBuf, Node>);
 
 impl Tree {
-    /// Everything under `root` but its own `.git`. Links are not followed.
+    /// Everything under `root` but repositories' own `.git` folders. Links are not followed.
     pub fn read(root: &Path) -> Self {
         let mut tree = Self::default();
         let mut folders = vec![PathBuf::new()];
+        let is_repository = |path: &Path| path.ends_with(".git") && root.join(path).join("HEAD").exists();
         while let Some(folder) = folders.pop() {
             let entries = fs::read_dir(root.join(&folder)).unwrap_or_else(|error| panic!("list {folder:?}: {error}"));
             let paths: Vec<_> = entries.flatten().map(|entry| folder.join(entry.file_name())).collect();
             if paths.is_empty() && folder != Path::new("") {
                 tree.0.insert(folder, Node::EmptyFolder);
             }
-            for path in paths.into_iter().filter(|path| path != Path::new(".git")) {
+            for path in paths.into_iter().filter(|path| path != Path::new(".git") && !is_repository(path)) {
                 match leaf(&root.join(&path)) {
                     Some(node) => drop(tree.0.insert(path, node)),
                     None => folders.push(path),

@@ -91,7 +91,7 @@ fn build_output_stays_unless_it_is_in_the_way(mode: Mode) {
     let (_bed, app) = mode.app();
     app.output("mkdir -p build folder/sub; touch build/out src/lib.o stray file same folder/sub/x");
     app.sh("rm -r src; put file/inside folder same");
-    let found = app.output("find . -type f | LC_ALL=C sort | xargs; cat same");
+    let found = app.output("find . -name .git -prune -o -type f -print | LC_ALL=C sort | xargs; cat same");
     assert_eq!(found, "./.gitignore ./a.txt ./build/out ./file/inside ./folder ./same ./src/lib.o ./stray\nsame\n");
 }
 

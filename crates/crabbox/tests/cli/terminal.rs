@@ -65,19 +65,17 @@ fn a_redirected_stream_stays_exact(mode: Mode) {
 fn the_terminal_is_restored_on_every_exit(mode: Mode) {
     let ((bed, app), terminal) = (mode.app(), Terminal::default());
     let (app, modes) = (app.with_env("CRABBOX_LINK_GRACE", "100ms"), terminal.modes());
-    let mut endings: Vec<(i32, Box<dyn Fn(&mut Running)>)> = vec![
-        (0, Box::new(|running| running.send("\r"))),
-        (143, Box::new(|running| running.signal(Signal::TERM))),
-        (7, Box::new(|_| _ = bed.kill(Role::Supervisor))),
-    ];
-    if mode.is_ssh() {
-        endings.push((7, Box::new(|_| bed.link().fail(Fault::Outage))));
-    }
-    for (code, end) in endings {
+    let endings = [("exit", 0), ("signal", 143), ("lost supervisor", 7), ("lost link", 7)];
+    for (ending, code) in endings.into_iter().filter(|(ending, _)| mode.is_ssh() || *ending != "lost link") {
         let mut running = run_in(&terminal, &app, "echo ready; read line");
         running.await_output("ready");
         assert_ne!(terminal.modes(), modes);
-        end(&mut running);
+        match ending {
+            "exit" => running.send("\r"),
+            "signal" => running.signal(Signal::TERM),
+            "lost supervisor" => assert_ne!(bed.kill(Role::Supervisor), 0),
+            _ => bed.link().fail(Fault::Outage),
+        }
         running.wait().exits(code);
         assert_eq!(terminal.modes(), modes);
     }
