@@ -52,7 +52,7 @@ impl Mirror {
         if verify == Verify::Content {
             self.index.distrust_all();
         }
-        self.checkout.refresh().map_err(source_failure)
+        self.checkout.refresh_with_git().map(drop).map_err(source_failure)
     }
 
     /// Reads the files that are new or may have changed.

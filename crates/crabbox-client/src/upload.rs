@@ -68,9 +68,9 @@ pub fn upload<E>(
             let started = Instant::now();
             send(&frame, content)?;
             (sent, blocked) = (sent + frame.len(), blocked + started.elapsed());
-            if compress && blocked > Duration::from_millis(500) {
+            // Over the whole transfer, since a box that stalls on its disk for a moment is no slow link.
+            if compress && blocked > Duration::from_secs(1) {
                 level.store(level_for(sent as f64 / blocked.as_secs_f64()), Ordering::Relaxed);
-                (sent, blocked) = (0, Duration::ZERO);
             }
             Ok(())
         })
@@ -80,9 +80,8 @@ pub fn upload<E>(
 /// The highest level at which two cores still compress source code faster than the link carries it.
 fn level_for(bytes_per_second: f64) -> Level {
     match bytes_per_second / 1e6 {
-        ..4.0 => 9,
-        ..16.0 => 5,
-        ..30.0 => 3,
+        ..5.0 => 6,
+        ..16.0 => 3,
         _ => frame::FAST,
     }
 }

@@ -65,7 +65,13 @@ pub struct Git<'a> {
 
 impl Git<'_> {
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new("git");
+        // With a full path it is started without a fork, which is slow in a process that holds a large index.
+        let mut candidates =
+            self.environment.path.iter().flat_map(std::env::split_paths).map(|folder| folder.join("git"));
+        let is_program = |path: &PathBuf| {
+            path.is_absolute() && path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+        };
+        let mut command = Command::new(candidates.find(is_program).unwrap_or_else(|| "git".into()));
         command.current_dir(&self.location.root).stdin(Stdio::null()).env_clear();
         command
             .envs(self.environment.settings.iter().cloned())
@@ -97,6 +103,8 @@ impl Git<'_> {
         read: impl FnOnce(&mut dyn BufRead) -> Result<T>,
     ) -> Result<T> {
         let mut command = self.command(arguments);
+        // These commands read only objects, but some would load the index all the same.
+        command.env("GIT_INDEX_FILE", self.location.git_dir.join("no-index"));
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
         let mut child = spawned.map_err(|error| self.error(format!("cannot run git: {error}")))?;
         let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");

@@ -1,7 +1,8 @@
 //! One repository's `.git` folder: writing a state into it, and telling whether a command has changed that.
 
 use std::ffi::OsStr;
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -77,7 +78,13 @@ impl<'a> Folder<'a> {
         self.cursor.open(&path).ok()??.read_to_end(&mut bytes).ok().map(|_| bytes)
     }
 
-    pub fn write(&mut self, repo: &RepoState, index: &[u8], is_sha256: bool, launcher: Launcher) -> Result<Written> {
+    pub fn write(
+        &mut self,
+        repo: &RepoState,
+        index: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+        is_sha256: bool,
+        launcher: Launcher,
+    ) -> Result<Written> {
         let mut files: Vec<_> = repo.files.iter().map(|(name, bytes)| (name.clone(), bytes.to_vec())).collect();
         if !repo.path.is_root() {
             let up = "../".repeat(repo.path.names().count() + 2);
@@ -106,7 +113,10 @@ impl<'a> Folder<'a> {
         if !self.is_configured() {
             self.put(b"config", config(is_sha256).as_bytes())?;
         }
-        self.put(b"index", index)?;
+        let (lock, path) = self.make("").map(|folder| (folder.join("index.lock"), folder.join("index")))?;
+        let written = File::create_new(&lock).and_then(|mut file| index(&mut file));
+        self.remove(b"index")?;
+        written.and_then(|()| std::fs::rename(&lock, &path)).context("write", path.display())?;
         self.remember_index()?;
         Ok(Written { path: repo.path.clone(), files })
     }
@@ -135,7 +145,10 @@ impl<'a> Folder<'a> {
     }
 
     fn remember_index(&mut self) -> Result<()> {
+        // Freeing a large file's pages takes milliseconds, which the command need not wait for.
+        let old = self.at(INDEX_AS_WRITTEN.as_bytes()).and_then(|path| self.cursor.open(&path));
         self.remove(INDEX_AS_WRITTEN.as_bytes())?;
+        std::thread::spawn(move || drop(old));
         let folder = self.make("")?;
         let (index, second) = (folder.join("index"), folder.join(INDEX_AS_WRITTEN));
         let linked = fs::linkat(fs::CWD, &index, fs::CWD, &second, AtFlags::empty());

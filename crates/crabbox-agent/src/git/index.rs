@@ -1,75 +1,18 @@
 //! Git's index (gitformat-index), written with the box's own stat data so that `git status` need read no file.
 
-use std::collections::{HashMap, HashSet};
-use std::io::{self, Read};
+use std::collections::HashSet;
+use std::io::{self, Write};
 
-use crabbox_tree::{Index, RelPath, Stat, subtree};
-use crabbox_wire::{IndexEntry, Oid, RepoState};
+use crabbox_tree::{Entry, Index, RelPath, Stat, subtree};
+use crabbox_wire::{IndexEntry, RepoState};
 
+use super::entries::Entries;
 use super::hash::{Hasher, id_length};
-use super::store::Store;
 
 const EXTENDED: u32 = 0x4000;
 const STAT_BYTES: usize = 40;
-const TREE: u32 = 0o040_000;
-
-/// By path from the working folder, in Git's order.
-pub type Entries = Vec<(RelPath, IndexEntry)>;
-
-/// The trees that were last flattened. The next commit shares most of them.
-#[derive(Default)]
-pub struct Trees {
-    pub old: HashMap<Oid, Vec<u8>>,
-    pub used: HashMap<Oid, Vec<u8>>,
-}
-
-/// `HEAD`'s tree with the staged changes over it.
-pub fn entries(repo: &RepoState, store: &Store, trees: &mut Trees) -> io::Result<Entries> {
-    let mut entries = Vec::new();
-    repo.head_tree.map_or(Ok(()), |tree| flatten(tree, &repo.path, store, trees, &mut entries))?;
-    if !repo.staged.is_empty() {
-        let staged: HashMap<_, _> = repo
-            .staged
-            .iter()
-            .filter_map(|(name, stages)| Some((repo.path.join(name.as_bytes()).ok()?, stages)))
-            .collect();
-        entries.retain(|(path, _)| !staged.contains_key(path));
-        entries.extend(
-            staged.into_iter().flat_map(|(path, stages)| stages.iter().map(move |entry| (path.clone(), *entry))),
-        );
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
-    }
-    Ok(entries)
-}
-
-fn flatten(id: Oid, folder: &RelPath, store: &Store, trees: &mut Trees, entries: &mut Entries) -> io::Result<()> {
-    let read = || {
-        let mut bytes = Vec::new();
-        store.read(id)?.2.read_to_end(&mut bytes).map(|_| bytes)
-    };
-    let tree = trees.old.remove(&id).filter(|_| store.has(id)).map_or_else(read, Ok)?;
-    let mut rest = &tree[..];
-    while !rest.is_empty() {
-        let mut parse = || {
-            let (space, end) = (rest.iter().position(|&byte| byte == b' ')?, rest.iter().position(|&byte| byte == 0)?);
-            let mode = rest[..space].iter().fold(0, |mode: u32, digit| mode << 3 | u32::from(digit & 7));
-            let (child, after) = rest[end + 1..].split_at_checked(id.as_bytes().len())?;
-            let name = std::mem::replace(&mut rest, after).get(space + 1..end)?;
-            Some((folder.join(name).ok()?, IndexEntry { id: Oid::new(child)?, mode, flags: 0 }))
-        };
-        match parse().ok_or(io::ErrorKind::InvalidData)? {
-            (path, entry) if entry.mode == TREE => flatten(entry.id, &path, store, trees, entries)?,
-            // Old repositories have modes such as 100664, which Git reads as 100644.
-            (path, entry) if entry.mode >> 12 == 0o10 => entries.push((
-                path,
-                IndexEntry { mode: if entry.mode & 0o100 != 0 { 0o100_755 } else { 0o100_644 }, ..entry },
-            )),
-            other => entries.push(other),
-        }
-    }
-    trees.used.insert(id, tree);
-    Ok(())
-}
+/// The index is written in parts of this size, since fresh memory for all of it would cost more than the writing.
+const PART: usize = 128 << 10;
 
 /// What the working folder has for an entry.
 #[derive(Clone, Copy)]
@@ -82,62 +25,81 @@ pub enum Working {
     Excluded,
 }
 
-pub fn working<'a>(
-    repo: &'a RepoState,
-    entries: &'a Entries,
-    files: &'a Index,
-) -> impl Iterator<Item = (&'a RelPath, &'a IndexEntry, Working)> {
-    let unstaged: HashSet<_> = repo.unstaged.iter().map(RelPath::as_bytes).collect();
-    let mut files = subtree(files.entries(), &repo.path).filter(|(_, file)| file.digest.is_some()).peekable();
-    entries.iter().map(move |(path, entry)| {
-        while files.next_if(|(file, _)| *file < path).is_some() {}
-        let is_changed = entry.mode == IndexEntry::SUBMODULE
-            || repo.path.strip_from(path.as_bytes()).is_some_and(|name| unstaged.contains(name));
-        let state = match files.peek().filter(|(file, _)| *file == path) {
-            _ if is_changed => Working::Changed,
-            Some((_, file)) => Working::Same(file.stat),
-            None => Working::Excluded,
-        };
-        (path, entry, state)
-    })
+pub struct Judge<'a> {
+    repo: &'a RelPath,
+    unstaged: HashSet<&'a [u8]>,
 }
 
-pub fn encode(repo: &RepoState, entries: &Entries, files: &Index, owner: [u32; 2], is_sha256: bool) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(entries.len() * 112 + 64);
-    bytes.extend(b"DIRC\0\0\0\x03");
-    bytes.extend((entries.len() as u32).to_be_bytes());
-    for (path, entry, state) in working(repo, entries, files) {
-        let (start, name) = (bytes.len(), repo.path.strip_from(path.as_bytes()).unwrap_or_default());
-        // With no stat data, Git compares the content.
-        let stat = if let Working::Same(stat) = state { stat } else { Stat::default() };
-        let [ctime, mtime] =
-            [stat.ctime, stat.mtime].map(|time| [(time / 1_000_000_000) as u32, (time % 1_000_000_000) as u32]);
-        let words = [
-            ctime[0],
-            ctime[1],
-            mtime[0],
-            mtime[1],
-            0,
-            stat.inode as u32,
-            entry.mode,
-            owner[0],
-            owner[1],
-            stat.size as u32,
-        ];
-        words.iter().for_each(|word| bytes.extend(word.to_be_bytes()));
-        bytes.extend(entry.id.as_bytes());
-        let flags = entry.flags | if matches!(state, Working::Excluded) { IndexEntry::SKIP_WORKTREE } else { 0 };
-        let extended = (flags >> 16) as u16;
-        bytes.extend(
-            ((flags | name.len().min(0xFFF) as u32 | if extended != 0 { EXTENDED } else { 0 }) as u16).to_be_bytes(),
-        );
-        bytes.extend(extended.to_be_bytes().into_iter().filter(|_| extended != 0));
-        bytes.extend(name);
-        bytes.resize(start + (bytes.len() - start + 8) / 8 * 8, 0);
+impl<'a> Judge<'a> {
+    pub fn new(repo: &'a RepoState) -> Self {
+        Self { repo: &repo.path, unstaged: repo.unstaged.iter().map(RelPath::as_bytes).collect() }
     }
-    let checksum = Hasher::new(is_sha256).with(&bytes).finish();
-    bytes.extend(checksum.as_bytes());
-    bytes
+
+    /// `file` is what was synced at the entry's path.
+    pub fn working(&self, path: &[u8], entry: &IndexEntry, file: Option<&Entry>) -> Working {
+        let is_unstaged = !self.unstaged.is_empty() && self.unstaged.contains(self.name(path));
+        match file.filter(|file| file.digest.is_some()) {
+            _ if is_unstaged || entry.mode == IndexEntry::SUBMODULE => Working::Changed,
+            Some(file) => Working::Same(file.stat),
+            None => Working::Excluded,
+        }
+    }
+
+    fn name<'p>(&self, path: &'p [u8]) -> &'p [u8] {
+        self.repo.strip_from(path).unwrap_or_default()
+    }
+}
+
+pub fn write(
+    repo: &RepoState,
+    entries: &Entries,
+    files: &Index,
+    owner: [u32; 2],
+    is_sha256: bool,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (judge, mut files, mut hasher) =
+        (Judge::new(repo), subtree(files.entries(), &repo.path).peekable(), Hasher::new(is_sha256));
+    let mut bytes = Vec::with_capacity(2 * PART);
+    bytes.extend(b"DIRC\0\0\0\x03");
+    bytes.extend((entries.iter().len() as u32).to_be_bytes());
+    for (path, entry, _) in entries.iter() {
+        let file = loop {
+            match files.peek().map(|(synced, file)| (synced.as_bytes().cmp(path), *file)) {
+                Some((std::cmp::Ordering::Less, _)) => files.next(),
+                found => break found.filter(|(order, _)| order.is_eq()).map(|(_, file)| file),
+            };
+        };
+        put_entry(&mut bytes, judge.name(path), entry, judge.working(path, entry, file), owner);
+        if bytes.len() >= PART {
+            hasher.update(&bytes);
+            out.write_all(&bytes)?;
+            bytes.clear();
+        }
+    }
+    let checksum = hasher.with(&bytes).finish();
+    out.write_all(&[&bytes, checksum.as_bytes()].concat())
+}
+
+fn put_entry(bytes: &mut Vec<u8>, name: &[u8], entry: &IndexEntry, working: Working, [user, group]: [u32; 2]) {
+    let start = bytes.len();
+    // With no stat data, Git compares the content.
+    let stat = if let Working::Same(stat) = working { stat } else { Stat::default() };
+    let [ctime, mtime] =
+        [stat.ctime, stat.mtime].map(|time| [(time / 1_000_000_000) as u32, (time % 1_000_000_000) as u32]);
+    let words =
+        [ctime[0], ctime[1], mtime[0], mtime[1], 0, stat.inode as u32, entry.mode, user, group, stat.size as u32];
+    bytes.extend_from_slice(words.map(u32::to_be_bytes).as_flattened());
+    bytes.extend_from_slice(entry.id.as_bytes());
+    let flags = entry.flags | if matches!(working, Working::Excluded) { IndexEntry::SKIP_WORKTREE } else { 0 };
+    let (basic, extended) = ((flags | name.len().min(0xFFF) as u32) as u16, (flags >> 16) as u16);
+    if extended == 0 {
+        bytes.extend(basic.to_be_bytes());
+    } else {
+        bytes.extend([basic | EXTENDED as u16, extended].map(u16::to_be_bytes).as_flattened());
+    }
+    bytes.extend_from_slice(name);
+    bytes.resize(start + (bytes.len() - start + 8) / 8 * 8, 0);
 }
 
 /// Whether two indexes differ only in stat data and extensions, as they do after `git status`.

@@ -3,6 +3,7 @@
 //! The client sends commits, trees, and the blobs that are not also working files. Those that are, the box packs from
 //! the files themselves, so that no byte crosses the link twice.
 
+mod entries;
 mod folder;
 mod hash;
 mod index;
@@ -21,9 +22,10 @@ use crabbox_tree::{Context, Digest, Index, RelPath, Result, Root, Stamp, remove_
 use crabbox_wire::{GitRound, GitState, Holdings, IndexEntry, ObjectPiece, Oid};
 use serde::{Deserialize, Serialize};
 
+use self::entries::{Entries, Trees};
 use self::folder::{Folder, Written};
 pub use self::hash::lfs_pointer;
-use self::index::{Entries, Trees, Working};
+use self::index::{Judge, Working};
 pub use self::store::Store;
 
 const RECORD: &[u8] = b"crabbox/state";
@@ -72,10 +74,7 @@ pub enum Readiness {
 impl GitSync {
     /// The blob that the index will have at a path.
     pub fn blob_at(&self, path: &RelPath) -> Option<Oid> {
-        self.entries
-            .iter()
-            .rev()
-            .find_map(|entries| Some(entries[entries.binary_search_by(|(at, _)| at.cmp(path)).ok()?].1.id))
+        self.entries.iter().rev().find_map(|entries| Some(entries.get(path.as_bytes())?.id))
     }
 }
 
@@ -179,9 +178,9 @@ impl Git {
         }
         let (Some(state), Some(store)) = (&sync.state, &mut self.store) else { return Ok(Readiness::NeedsState) };
         store.flush().context("write", OBJECTS)?;
+        self.trees.start_listing();
         let entries: std::io::Result<_> =
-            state.repos.iter().map(|repo| index::entries(repo, store, &mut self.trees)).collect();
-        self.trees.old = std::mem::take(&mut self.trees.used);
+            state.repos.iter().map(|repo| Entries::of(repo, store, &mut self.trees)).collect();
         if entries.is_err() && !state.starts_over {
             // Objects that were here have gone, so the client must send them all.
             Folder::of(root, &RelPath::root())?.remove(RECORD)?;
@@ -207,9 +206,13 @@ impl Git {
             root.path().metadata().map(|data| [data.uid(), data.gid()]).context("read", root.path().display())?;
         let mut repos = Vec::new();
         for (repo, entries) in state.repos.iter().zip(&sync.entries) {
-            let index = index::encode(repo, entries, files, owner, state.is_sha256);
-            repos.push(Folder::of(root, &repo.path)?.write(repo, &index, state.is_sha256, &self.launcher)?);
-            for (path, _) in entries.iter().filter(|(_, entry)| entry.mode == IndexEntry::SUBMODULE) {
+            let index = |out: &mut dyn Write| index::write(repo, entries, files, owner, state.is_sha256, out);
+            repos.push(Folder::of(root, &repo.path)?.write(repo, index, state.is_sha256, &self.launcher)?);
+            for path in entries
+                .iter()
+                .filter(|(_, entry, _)| entry.mode == IndexEntry::SUBMODULE)
+                .filter_map(|(path, ..)| RelPath::new(path))
+            {
                 // Git takes a submodule without a folder for a deleted one. Where a file stands, it is right.
                 let _ = root.cursor().make(path.as_bytes(), |_| Ok(()));
             }
@@ -219,6 +222,7 @@ impl Git {
         {
             remove_nested(root, &gone.path)?;
         }
+        self.trees.settle();
         let record =
             Record { id, is_sha256: state.is_sha256, holdings: sync.holdings.take().unwrap_or_default(), repos };
         let bytes = [RECORD_HEADER, &postcard::to_stdvec(&record).expect("a record serializes")].concat();
@@ -271,7 +275,7 @@ impl Git {
                 .filter(|repo| !repo.path.is_root())
                 .try_for_each(|repo| remove_nested(root, &repo.path))?;
         }
-        self.store = None;
+        (self.store, self.trees) = (None, Trees::default());
         Folder::of(root, &RelPath::root())?.remove(b"")
     }
 }
@@ -297,23 +301,24 @@ fn pack_working_files(
     store: &mut Store,
 ) -> std::io::Result<Vec<Oid>> {
     let (mut cursor, mut missing) = (root.cursor(), HashSet::new());
-    for (path, entry, working) in
-        state.repos.iter().zip(entries).flat_map(|(repo, entries)| index::working(repo, entries, files))
-    {
-        if entry.mode == IndexEntry::SUBMODULE || entry.flags & IndexEntry::INTENT_TO_ADD != 0 || store.has(entry.id) {
-            continue;
-        }
-        if let Working::Same(stat) = working
-            && let Ok(Some(content)) = cursor.content(path, stat.kind)
-        {
-            let size = files.blob(path).map_or(0, |blob| blob.size);
-            store.add_blob(
-                entry.id,
-                size,
-                &mut BufReader::with_capacity((size + 1).min(256 << 10) as usize, content),
-            )?;
-        }
-        if !matches!(working, Working::Excluded) {
+    for (judge, entries) in state.repos.iter().map(Judge::new).zip(entries) {
+        let has_blob =
+            |entry: &IndexEntry| entry.mode != IndexEntry::SUBMODULE && entry.flags & IndexEntry::INTENT_TO_ADD == 0;
+        for (path, entry, _) in entries.iter().filter(|(_, entry, is_new)| *is_new && has_blob(entry)) {
+            if store.has(entry.id) {
+                continue;
+            }
+            let file = files.entries().get_key_value(path);
+            match (judge.working(path, entry, file.map(|(_, file)| file)), file) {
+                (Working::Excluded, _) => continue,
+                (Working::Same(stat), Some((path, _))) => {
+                    if let Ok(Some(content)) = cursor.content(path, stat.kind) {
+                        let capacity = (stat.size + 1).min(256 << 10) as usize;
+                        store.add_blob(entry.id, stat.size, &mut BufReader::with_capacity(capacity, content))?;
+                    }
+                }
+                _ => {}
+            }
             missing.insert(entry.id);
         }
     }

@@ -28,6 +28,9 @@ use crate::{Done, Job, Program, Request, Source, Target, sync};
 /// Events are collected this often while they keep coming, which keeps the kernel's queue short.
 const BATCHING: Duration = Duration::from_millis(5);
 
+/// The listing is brought up to date after this long without events. A run that comes sooner would only wait for it.
+const SETTLING: Duration = Duration::from_millis(100);
+
 pub(crate) struct Keeper {
     pub program: Program,
     pub pool: Pool,
@@ -157,11 +160,11 @@ fn follow(keeper: &Weak<Keeper>, events: &Weak<OwnedFd>) -> Option<()> {
             });
             keeper.bell.ring();
             is_ours.then(|| std::thread::sleep(BATCHING))?;
-            if !arrives(Some(Duration::ZERO)) {
+            if !arrives(Some(SETTLING)) {
                 break;
             }
         }
-        keeper.tend(|mirror| drop(mirror.list(Verify::Events).map(|()| mirror.checkout.git_state())));
+        keeper.tend(|mirror| drop(mirror.list(Verify::Events)));
         keeper.bell.ring();
     }
 }

@@ -6,7 +6,7 @@ use std::io::Read;
 
 use crabbox_source::{Checkout, Parcel};
 use crabbox_tree::{Context, Digest, digest_of};
-use crabbox_wire::{Failure, GitRound, Holdings, Oid, Part, Result};
+use crabbox_wire::{Failure, GitRound, GitState, Holdings, Oid, Part, Result};
 
 use super::exchange::{Exchange, Stop};
 use crate::source_failure;
@@ -63,6 +63,8 @@ impl GitPlan {
     pub fn send(self, exchange: &mut Exchange) -> Result<(), Stop> {
         let (state, objects, whole) =
             self.parcel.map_or_else(Default::default, |parcel| (Some(parcel.state), parcel.objects, parcel.whole));
+        // A box on this machine gets files sooner from here than from any origin.
+        let state = state.map(|state| GitState { seed: state.seed.filter(|_| exchange.compresses), ..state });
         exchange.send_part(Part::Git(Box::new(GitRound { id: self.id, assumes: self.assumes, state })))?;
         for objects in objects {
             objects.read(|pieces| exchange.send_part(Part::Objects(pieces))).map_err(source_failure)??;

@@ -19,7 +19,7 @@ pub use self::git::KnownGit;
 pub use self::survey::survey;
 use crate::connect::Connection;
 use crate::keeper::{Caller, Keeper};
-use crate::{Event, Phases, SyncJob, Synced, Target, source_failure};
+use crate::{Event, Phases, SyncJob, Synced, Target};
 
 const CONNECTIONS: usize = 5;
 const ATTACHING: Duration = Duration::from_secs(60);
@@ -102,8 +102,6 @@ impl Sync<'_, '_> {
             self.caller
                 .tell(Event::Warning(format!("this checkout is scanned on every run; raise {setting} to avoid that")));
         }
-        let listed = started.elapsed();
-        mirror.checkout.git_state().map_err(source_failure)?;
         let (listing, guardrail) = (mirror.checkout.listing(), mirror.checkout.guardrail(&self.job.limits));
         if guardrail.status() == Status::Failed {
             return Err(FailureKind::Sync
@@ -111,8 +109,7 @@ impl Sync<'_, '_> {
                 .hint("exclude what does not belong (`crabbox sync-plan` shows it), or pass --force-sync-large"));
         }
         self.summary = Some(listing.summary());
-        self.phases.list += listed;
-        self.phases.git += started.elapsed() - listed;
+        self.phases.list += started.elapsed();
         Ok(())
     }
 

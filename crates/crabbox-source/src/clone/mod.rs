@@ -45,6 +45,8 @@ pub struct Snapshot {
     parts: BTreeMap<RelPath, Part>,
     /// The trees that `HEAD` has had lately, one of which a box is likely to hold.
     recent_trees: Vec<Oid>,
+    /// The root's history, if it was just read.
+    read_ahead: Option<History>,
 }
 
 struct Part {
@@ -62,6 +64,27 @@ impl Part {
 }
 
 impl Checkout {
+    /// Refreshes the listing, and meanwhile reads the history if that has changed.
+    pub fn refresh_with_git(&mut self) -> Result<Option<Digest>> {
+        let stale = self.snapshot.parts.get(&RelPath::root()).filter(|part| !part.history.is_current());
+        let reading = stale.and_then(|part| part.repo.location.clone()).zip(self.settings.clone_as.clone()).map(
+            |(location, settings)| {
+                let environment = self.settings.git.clone();
+                let is_whole = settings.seed == Seed::Local;
+                std::thread::spawn(move || {
+                    History::read(
+                        Git { location: &location, environment: &environment },
+                        settings.base.as_deref(),
+                        is_whole,
+                    )
+                })
+            },
+        );
+        self.refresh()?;
+        self.snapshot.read_ahead = reading.and_then(|reading| reading.join().ok()?.ok());
+        self.git_state()
+    }
+
     /// Brings the snapshot up to date with the last refresh, and returns its id; none if the box gets no repository.
     pub fn git_state(&mut self) -> Result<Option<Digest>> {
         let Some(settings) = self.settings.clone_as.as_ref().filter(|_| !self.settings.directory) else {
@@ -77,7 +100,8 @@ impl Checkout {
                 earlier => {
                     let base = settings.base.as_deref().filter(|_| path.is_root());
                     let is_whole = path.is_root() && settings.seed == Seed::Local;
-                    let read = || History::read(git, base, is_whole).map(Arc::new);
+                    let ahead = self.snapshot.read_ahead.take();
+                    let read = || ahead.map_or_else(|| History::read(git, base, is_whole), Ok).map(Arc::new);
                     let history = earlier.map_or_else(read, |part| Ok(part.history))?;
                     let state = state::describe(path, repo, &history, &self.listing);
                     let id = Digest::of(&postcard::to_stdvec(&state).expect("a state serializes"));

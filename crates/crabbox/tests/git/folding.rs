@@ -37,6 +37,19 @@ fn a_rename_that_changes_only_case_leaves_the_new_spelling() {
 }
 
 #[test]
+fn names_that_collide_here_both_arrive() {
+    let bed = Mode::Ssh.bed();
+    bed.repo("app", "echo same | tee Util.rs >util.rs; put Doc/a doc/b");
+    // The clone replaces one spelling by the other, and FUSE remembers the old file until it is mounted again.
+    let script = "
+        git clone -q app folded/app; umount folded
+        until lowntfs-3g -o ignore_case,permissions image folded >/dev/null 2>&1; do :; done
+        cd folded/app; crabbox run -- 'find * -type f | LC_ALL=C sort'
+    ";
+    with_folding(&bed, script).succeeds().prints("Doc/a\nUtil.rs\ndoc/b\nutil.rs\n");
+}
+
+#[test]
 fn a_box_that_folds_case_follows_a_rename() {
     let bed = Mode::Local.bed();
     bed.repo("app", "put Util.rs");
