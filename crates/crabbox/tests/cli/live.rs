@@ -18,6 +18,9 @@ fn the_workspace_follows_the_checkout_under_a_running_command(mode: Mode) {
     };
     app.sh("rm -r src/deep; put new/file");
     arrives("two");
+    wait_until("the rest arrives", || {
+        workspace.path().join("new/file").exists() && !workspace.path().join("src/deep").exists()
+    });
     workspace.tree().assert_equals(&app.git_tree());
 
     app.write("a.txt", "it blocks nobody");
