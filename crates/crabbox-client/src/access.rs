@@ -149,7 +149,8 @@ fn borrow_here(
     interrupts.listen(move |_| drop(interrupter.send(Step::Interrupted)));
     let thread = std::thread::spawn(move || {
         let mut listener = |event| drop(sender.send(Step::Event(event)));
-        let work = || worker.work(request, &mut Caller { listener: &mut listener, hangup: hangup.as_fd() });
+        let work =
+            || worker.work(request, &mut Caller { listener: &mut listener, hangup: hangup.as_fd(), is_here: true });
         let worked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
         let worked =
             worked.unwrap_or_else(|_| Err(FailureKind::Other.because("the sync stopped on an internal error")));

@@ -20,6 +20,7 @@ use rustix::process::{Pid, Signal};
 
 pub use self::pool::Pool;
 use crate::keeper::Caller;
+use crate::session::Watchdog;
 use crate::{Program, Target, askpass};
 
 pub struct Connection {
@@ -35,6 +36,7 @@ pub struct Connection {
     /// Its client may come back on another connection, so it closes without a farewell.
     pub is_lost: bool,
     ssh_config: Option<Stamp>,
+    watchdog: Option<Watchdog>,
 }
 
 impl Connection {
@@ -86,15 +88,20 @@ impl Connection {
             is_greeted: false,
             is_lost: false,
             ssh_config,
+            watchdog: None,
         })
     }
 
     /// Waits until the agent listens.
     pub fn ready(self, program: &Program, target: &Target, caller: &mut Caller) -> Result<Self> {
-        self.greet(program, target, caller).map_err(|failure| match failure.kind {
+        let mut connection = self.greet(program, target, caller).map_err(|failure| match failure.kind {
             FailureKind::Unreachable => failure.caused_by(Cause::Link),
             _ => failure,
-        })
+        })?;
+        if caller.is_here && connection.watchdog.is_none() && matches!(target.pipe, Pipe::Shell { .. }) {
+            connection.watchdog = connection.to_box.try_clone().ok().and_then(Watchdog::start);
+        }
+        Ok(connection)
     }
 
     pub fn is_greeted(&self) -> bool {

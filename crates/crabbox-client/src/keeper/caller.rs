@@ -11,6 +11,8 @@ pub struct Caller<'a> {
     pub listener: &'a mut dyn FnMut(Event),
     /// Becomes readable when the caller has gone.
     pub hangup: BorrowedFd<'a>,
+    /// It is this very process, so nobody is left to say farewell if it is killed.
+    pub is_here: bool,
 }
 
 impl Caller<'_> {

@@ -68,7 +68,7 @@ fn attend(keeper: &Arc<Keeper>, mut stream: &UnixStream) -> io::Result<bool> {
 fn lend(keeper: &Arc<Keeper>, request: Request, mut stream: &UnixStream) -> io::Result<()> {
     let target = request.target.clone();
     let mut listener = |event| drop(frame::write(&mut &*stream, &Message::Event(event)));
-    let worked = keeper.work(request, &mut Caller { listener: &mut listener, hangup: stream.as_fd() });
+    let worked = keeper.work(request, &mut Caller { listener: &mut listener, hangup: stream.as_fd(), is_here: false });
     let lent = match worked {
         Ok((connection, done)) => {
             frame::write(&mut stream, &Message::Lent(done))?;

@@ -20,6 +20,7 @@ use self::inlet::Inlet;
 use self::local::RawMode;
 pub use self::local::{stdin_kind, write_stream};
 use self::watchdog::Minder;
+pub(crate) use self::watchdog::Watchdog;
 use crate::Interrupts;
 
 /// After a second Ctrl-C the box kills at once. If even that brings no answer, the link is not worth waiting for.
@@ -60,7 +61,7 @@ pub struct Exit {
 pub(crate) trait Link {
     fn pipe(&self) -> &[File; 2];
 
-    /// Whether a keeper says farewell on the pipe if this process dies.
+    /// The pipe is a keeper's. Otherwise it has a watchdog already.
     fn is_kept(&self) -> bool;
 
     /// The pipe leads straight to a process on this machine, so it cannot be lost.

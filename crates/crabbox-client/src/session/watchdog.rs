@@ -24,19 +24,15 @@ pub struct Minder {
 
 impl Minder {
     pub fn start(inlet: &Arc<Inlet>, to_box: &File, is_kept: bool) -> Self {
-        let (inlet, mut pipe, (dismiss, dismissed)) = (inlet.clone(), to_box.try_clone().ok(), mpsc::channel());
-        let mut watchdog = pipe.take_if(|_| !is_kept).and_then(spawn);
+        let (inlet, pipe, (dismiss, dismissed)) =
+            (inlet.clone(), is_kept.then(|| to_box.try_clone().ok()).flatten(), mpsc::channel());
         let thread = thread::spawn(move || {
             let lasts = |span| dismissed.recv_timeout(span) == Err(RecvTimeoutError::Timeout);
             if lasts(BRIEF) {
-                watchdog = watchdog.or_else(|| spawn(pipe?));
+                let _watchdog = pipe.and_then(Watchdog::start);
                 while lasts(HEARTBEAT) {
                     inlet.confirm();
                 }
-            }
-            if let Some(mut watchdog) = watchdog {
-                let _ = watchdog.stdin.take().map(|mut stdin| stdin.write_all(b"\n"));
-                thread::spawn(move || watchdog.wait());
             }
         });
         Self { dismiss, thread: Some(thread) }
@@ -51,10 +47,24 @@ impl Drop for Minder {
     }
 }
 
-/// A shell that writes the farewell if its stdin ends without a line.
-fn spawn(pipe: File) -> Option<Child> {
-    let farewell: String = FAREWELL.iter().map(|byte| format!("\\{byte:03o}")).collect();
-    let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(format!("read line || printf '{farewell}'")).env_clear();
-    spawn_detached(command.stdin(Stdio::piped()).stdout(pipe).stderr(Stdio::null())).ok()
+/// A shell that writes the farewell on a pipe if this process ends before dropping it.
+pub struct Watchdog(Option<Child>);
+
+impl Watchdog {
+    pub fn start(pipe: File) -> Option<Self> {
+        let farewell: String = FAREWELL.iter().map(|byte| format!("\\{byte:03o}")).collect();
+        let mut command = Command::new("/bin/sh");
+        command.arg("-c").arg(format!("read line || printf '{farewell}'")).env_clear();
+        let shell = spawn_detached(command.stdin(Stdio::piped()).stdout(pipe).stderr(Stdio::null()));
+        shell.ok().map(|shell| Self(Some(shell)))
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        if let Some(mut shell) = self.0.take() {
+            let _ = shell.stdin.take().map(|mut stdin| stdin.write_all(b"\n"));
+            thread::spawn(move || shell.wait());
+        }
+    }
 }

@@ -55,6 +55,7 @@ impl Sync<'_, '_> {
                 Reply::Stale => return Err(Stop::Lost),
                 Reply::Busy(runs) => {
                     self.wait(connection, runs)?;
+                    rounds = 0;
                     known = self.keeper.known(self.target, &self.job.source)?;
                     None
                 }

@@ -15,6 +15,7 @@ tests!([ssh, ssh_without_keeper]:
     a_command_that_ends_while_the_link_is_down_keeps_its_output_and_code,
     a_link_that_stays_down_ends_the_command_after_the_grace,
     a_client_killed_after_reconnecting_ends_the_command,
+    a_client_killed_before_it_hears_of_the_start_ends_the_command,
 );
 tests!([local, ssh]: a_lost_supervisor_leaves_the_outcome_unknown, a_lost_agent_lets_no_other_tree_under_a_command);
 
@@ -209,6 +210,21 @@ fn a_client_killed_after_reconnecting_ends_the_command(mode: Mode) {
     running.await_output("going on");
     running.kill();
     wait_until("the command ends", || bed.processes(Role::Supervisor).is_empty() && sleepers(&bed) == 0);
+}
+
+fn a_client_killed_before_it_hears_of_the_start_ends_the_command(mode: Mode) {
+    let (bed, app) = mode.app();
+    app.sync();
+    // The new file is the first thing large enough to set the fault off, and the commit follows it.
+    app.write("large.bin", noise(1, 60_000));
+    bed.link().fail_after(30_000, Fault::Silence);
+    let running = app.spawn_run(&[], &format!("{COUNT_RUN}; exec sleep 600"));
+    wait_until("the sync is under way", || !bed.link().is_armed());
+    bed.link().only(Direction::Up);
+    wait_until("the command starts", || runs(&bed) == 1);
+    running.kill();
+    bed.link().restore();
+    wait_until("the command ends", || bed.processes(Role::Supervisor).is_empty());
 }
 
 #[test]
