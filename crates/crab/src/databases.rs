@@ -50,7 +50,7 @@ impl Databases {
     }
 }
 
-fn migrations(directory: &Path) -> Result<Vec<PathBuf>> {
+pub fn migrations(directory: &Path) -> Result<Vec<PathBuf>> {
     let entries = std::fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> =
         entries.with_context(|| format!("cannot read the migrations in {}", directory.display()))?;

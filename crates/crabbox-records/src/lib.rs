@@ -32,7 +32,7 @@ mod store;
 
 pub use database::{Filter, Limits};
 pub use error::{Error, Result};
-pub use log::{Log, MAX_LOG_BYTES, Stream};
+pub use log::{Chunk, Log, MAX_LOG_BYTES, Stream};
 pub use model::{Event, FailedTest, FailureKind, Record, Results, Run, State};
 pub use recorder::Recorder;
 pub use secrets::{MASK, Secrets};

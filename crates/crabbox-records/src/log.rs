@@ -19,7 +19,7 @@ pub enum Stream {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Chunk<'a> {
+pub struct Chunk<'a> {
     pub stream: Stream,
     pub seq: u64,
     pub at: Timestamp,
@@ -27,7 +27,7 @@ pub(crate) struct Chunk<'a> {
 }
 
 impl Chunk<'_> {
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         HEADER + self.bytes.len()
     }
 }
@@ -90,7 +90,7 @@ impl Log {
     }
 
     /// It ends early at a chunk that is half written or damaged.
-    pub(crate) fn chunks(&self) -> impl Iterator<Item = Chunk<'_>> {
+    pub fn chunks(&self) -> impl Iterator<Item = Chunk<'_>> {
         let mut rest = &self.0[..];
         std::iter::from_fn(move || {
             let (stream, after) = rest.split_first()?;

@@ -52,17 +52,11 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
 
 fn execute(program: Program, arguments: &[OsString]) -> Result<ExitCode> {
     let load = || app::App::load(program.clone());
-    let settle = |code| {
-        let run = arguments.iter().find_map(|word| word.to_str()?.rsplit('=').next()?.parse().ok());
-        run.into_iter().for_each(|run| run::settle_detached(run, code));
-    };
     match args::parse(arguments)? {
         Command::Run(args) => return Ok(run::run(load, &args).into()),
         Command::Watch(args) => return crate::watch::watch(load()?, &args).map(Into::into),
-        Command::Attach(run) => {
-            return commands::attach(load()?, &run).inspect(|code| settle(Some(*code))).map(Into::into);
-        }
-        Command::Cancel(run) => commands::cancel(load()?, &run).map(|()| settle(None)),
+        Command::Attach(run) => return commands::attach(load()?, &run).map(Into::into),
+        Command::Cancel(run) => commands::cancel(load()?, &run),
         Command::Job(command) => return commands::job(load()?, &command).map(Into::into),
         Command::History(args) => commands::history(&args),
         Command::Logs(args) => commands::logs(&args),

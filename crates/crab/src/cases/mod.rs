@@ -23,6 +23,7 @@ pub struct Case {
     pub expected_error: Option<String>,
     pub fixtures: Arc<Fixtures>,
     pub seed_files: Vec<PathBuf>,
+    pub body_files: Vec<PathBuf>,
     pub setup: Vec<SetupCall>,
     /// Changes when the line, or a file that it names, does.
     pub digest: String,
@@ -74,6 +75,7 @@ impl Reader<'_> {
         let mut contents = serde_json::to_string(&line)?;
         let fixtures = line.http.unwrap_or_default();
         ensure!(!self.live || fixtures.is_empty(), "`http` fixtures cannot be used with --live-http; drop one of them");
+        let body_files = fixtures.iter().flat_map(|it| &it.body_file).map(|file| self.directory.join(file)).collect();
         let fixtures =
             fixtures.into_iter().map(|fixture| self.fixture(fixture, &mut contents)).collect::<Result<_>>()?;
         let seed_files = line.seed.iter().map(|file| self.seed(file, &mut contents)).collect::<Result<_>>()?;
@@ -84,6 +86,7 @@ impl Reader<'_> {
             expected_error: line.expected_error,
             fixtures: Arc::new(fixtures),
             seed_files,
+            body_files,
             setup: line.setup,
             digest: files::digest(contents),
         })

@@ -1,4 +1,5 @@
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -8,7 +9,7 @@ use crate::bench::report::Report;
 use crate::bench::{self, Workload, flame_graph, record};
 use crate::manifest::Manifest;
 use crate::service::Service;
-use crate::{cases, contexts, output};
+use crate::{cases, contexts, databases, output};
 
 /// A sample takes about 250 bytes of memory, and as much of the JSON report.
 const MAX_SAMPLES: usize = 10_000_000;
@@ -83,21 +84,24 @@ impl Bench {
         let manifest = Manifest::load(&self.directory)?;
         let cases = cases::load(&self.cases, self.live_http)?;
         ensure!(cases.len() * self.runs as usize <= MAX_SAMPLES, "cases × --runs is past the limit of {MAX_SAMPLES}");
-        for path in [&save_baseline, &record, &profile].into_iter().flatten() {
-            let is_input =
-                |input: &PathBuf| path.canonicalize().is_ok_and(|path| Some(path) == input.canonicalize().ok());
-            ensure!(
-                !is_input(&self.cases) && !is_input(&manifest.path()),
-                "{} is an input; name another file to write",
-                path.display()
-            );
-            ensure!(!path.is_dir(), "{} is a directory; name a file to write", path.display());
+        let baseline = or_default(self.baseline, default_baseline);
+        let outputs: Vec<_> = [&save_baseline, &record, &profile].into_iter().flatten().collect();
+        let mut inputs = vec![self.cases.clone(), manifest.path()];
+        inputs.extend(cases.iter().flat_map(|case| case.seed_files.iter().chain(&case.body_files)).cloned());
+        inputs.extend(manifest.component.iter().map(|file| manifest.directory.join(file)));
+        if let Some(database) = &manifest.database {
+            inputs.extend(databases::migrations(&manifest.directory.join(&database.migrations))?);
         }
-        let baseline = or_default(self.baseline, default_baseline).map(|path| Baseline::load(&path, &self.tool));
+        // Only a new baseline may replace the one that is compared with.
+        inputs.extend(baseline.clone().filter(|old| Some(identity(old)) != save_baseline.as_deref().map(identity)));
+        check_outputs(&outputs, &inputs)?;
+        let baseline = baseline.map(|path| Baseline::load(&path, &self.tool));
         let baseline = baseline.transpose()?;
         let pricing = contexts::request_rates(self.context.as_deref(), self.offline)?;
 
         let (service, fuel_host) = Service::build_with_fuel(manifest)?;
+        // Where cargo puts the component is known only now.
+        check_outputs(&outputs, std::slice::from_ref(&service.image.source))?;
         let mut workload = Workload::new(&service, &self.tool, &cases, self.runs, self.live_http)?;
         let mut report = bench::run(&mut workload, &fuel_host, pricing())?;
         if let Some(baseline) = baseline {
@@ -118,6 +122,28 @@ impl Bench {
         }
         written.into_iter().flatten().collect::<Result<()>>()?;
         Ok(if report.passed { Verdict::Passed } else { Verdict::Failed })
+    }
+}
+
+fn check_outputs(outputs: &[&PathBuf], inputs: &[PathBuf]) -> Result<()> {
+    let inputs: HashSet<_> = inputs.iter().map(|path| identity(path)).collect();
+    let mut taken = HashSet::new();
+    for path in outputs {
+        let (real, shown) = (identity(path), path.display());
+        ensure!(!inputs.contains(&real), "{shown} is an input; name another file to write");
+        ensure!(!path.is_dir(), "{shown} is a directory; name a file to write");
+        ensure!(taken.insert(real), "two outputs would both go to {shown}; give each its own file");
+    }
+    Ok(())
+}
+
+/// The same for all spellings of one path, whether or not the file exists.
+fn identity(path: &Path) -> PathBuf {
+    let path = Path::new(".").join(path);
+    match (path.canonicalize(), path.parent(), path.file_name()) {
+        (Ok(real), ..) => real,
+        (_, Some(folder), Some(name)) => identity(folder).join(name),
+        _ => path,
     }
 }
 

@@ -64,3 +64,16 @@ fn a_version_1_baseline_opens_and_every_difference_is_named() {
     compare_with(&VERSION_1.replace("\"run\"", "\"child\"")).refuses("the baseline of `child`");
     compare_with("{}").refuses("not a file from --save-baseline");
 }
+
+#[test]
+fn an_output_replaces_no_input_and_no_other_output() {
+    let sandbox = Sandbox::probe("");
+    sandbox.seed(1);
+    sandbox.write("body", "");
+    let fixture = json!({ "method": "GET", "url": "https://example.com/", "status": 200, "body_file": "body" });
+    let cases = [with(scan(), "http", json!([fixture]))];
+    for input in ["./rows.sql", "body", "migrations/001_items.sql", "probe.wasm"] {
+        sandbox.bench(&cases, &["--profile", input]).refuses("is an input");
+    }
+    sandbox.bench(&cases, &["--save-baseline", "new/x", "--profile", "./new/x"]).refuses("two outputs");
+}

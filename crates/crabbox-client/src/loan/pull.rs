@@ -77,10 +77,17 @@ impl Pull<'_> {
             Verdict::Apply => {
                 let (mut here, mut there, (folder, name)) = (self.root.cursor(), self.root.cursor(), edit.path.split());
                 let (from, to) = (there.make(copy.split().0, |_| Ok(()))?, here.make(folder, |_| Ok(()))?);
-                // The file keeps its permissions if it keeps its kind.
-                if kind.is_file() && edit.was.is_some_and(|was| was.kind == kind) {
+                if let Some(was) = edit.was.filter(|was| was.kind.is_file() && kind.is_file()) {
+                    let mode = |old| match kind {
+                        _ if kind == was.kind => old,
+                        // Whoever may read it may run it.
+                        Kind::Executable => old | (old & 0o444) >> 2,
+                        _ => old & !0o111,
+                    };
                     fs::statat(to, name, AtFlags::SYMLINK_NOFOLLOW)
-                        .and_then(|old| fs::chmodat(from, name, Mode::from_raw_mode(old.st_mode), AtFlags::empty()))
+                        .and_then(|old| {
+                            fs::chmodat(from, name, Mode::from_raw_mode(mode(old.st_mode)), AtFlags::empty())
+                        })
                         .context("write", &edit.path)?;
                 }
                 fs::renameat(from, name, to, name).context("write", &edit.path)?;

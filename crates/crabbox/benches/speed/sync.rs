@@ -120,10 +120,5 @@ pub fn idle(site: &Site) {
 
 /// User and system time, which the kernel reports in hundredths of a second.
 fn cpu_ms(processes: &[Process]) -> f64 {
-    let ticks = |process: &Process| -> f64 {
-        let stat = process.proc_file("stat");
-        let fields = stat.rsplit_once(") ").expect("the process is alive").1.split(' ');
-        fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().expect("a count of ticks")).sum()
-    };
-    processes.iter().map(ticks).sum::<f64>() * 10.0
+    processes.iter().map(Process::cpu_ticks).sum::<u64>() as f64 * 10.0
 }

@@ -8,13 +8,14 @@ use clap::Args;
 use crabbox_client::{Follow, Forwards, Interrupts, Job, write_stream};
 use crabbox_config::keys;
 use crabbox_providers::Lease;
-use crabbox_records::Store;
+use crabbox_records::{Chunk, Store};
 use crabbox_tree::sys;
 use crabbox_wire::{FailureKind, Result, RunId, Stdin, Stream, Viewer};
 
 use crate::app::App;
 use crate::lease::Held;
 use crate::output;
+use crate::run::settle_detached;
 
 /// As long as a box keeps a detached run's output.
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -76,10 +77,13 @@ impl Drop for Whereabouts {
 
 /// Returns the run's exit code. Ctrl-C leaves the run alone.
 pub fn attach(app: App, name: &RunName) -> Result<u8> {
-    match follow(app.clone(), name.run()) {
-        Err(failure) if failure.kind == FailureKind::NotFound => replay(&app, name.run()).ok_or(failure),
+    let run = name.run();
+    let code = match follow(app.clone(), run) {
+        Err(failure) if failure.kind == FailureKind::NotFound => replay(&app, run).ok_or(failure),
         followed => followed,
-    }
+    }?;
+    settle_detached(run, Some(code));
+    Ok(code)
 }
 
 /// A run whose client saw its end is kept in the history alone.
@@ -91,11 +95,11 @@ fn replay(app: &App, run: RunId) -> Option<u8> {
     if log.is_empty() && (record.run.log_bytes > 0 || record.is_detached()) {
         output::warn(format_args!("the output of {run} is no longer kept"));
     }
-    for event in log.merge_with(Vec::new()) {
-        let _ = match event.kind.as_str() {
-            "stdout" => show(Stream::Stdout, event.data.as_bytes()),
-            "stderr" => show(Stream::Stderr, event.data.as_bytes()),
-            _ => show(Stream::Stderr, format!("{}\n", event.message).as_bytes()),
+    for Chunk { stream, bytes, .. } in log.chunks() {
+        let _ = match stream {
+            crabbox_records::Stream::Stdout => show(Stream::Stdout, bytes),
+            crabbox_records::Stream::Stderr => show(Stream::Stderr, bytes),
+            crabbox_records::Stream::Gap => show(Stream::Stderr, &[bytes.trim_ascii(), b"\n"].concat()),
         };
     }
     Some(code)
@@ -131,7 +135,13 @@ pub fn cancel(app: App, name: &RunName) -> Result<()> {
     let mut loan = find(app, run)?.borrow(Job::Connect)?;
     let canceled = loan.cancel(run);
     loan.give_back();
-    canceled.map(|()| output::say(format_args!("canceled {run}")))
+    canceled.map_err(|failure| match failure.kind {
+        FailureKind::NotFound => failure.hint(format!("`crabbox attach {run}` shows how it ended, and records that")),
+        _ => failure,
+    })?;
+    output::say(format_args!("canceled {run}"));
+    settle_detached(run, None);
+    Ok(())
 }
 
 fn find(app: App, run: RunId) -> Result<Held> {

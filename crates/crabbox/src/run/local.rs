@@ -36,8 +36,36 @@ pub fn cannot_write(path: &Path, error: impl std::fmt::Display) -> Failure {
     FailureKind::Usage.because(format!("cannot write {}: {error}", path.display()))
 }
 
-/// Opens a file that is written as the run goes.
-pub fn open(path: &Path, appends: bool) -> Result<File> {
+/// A file that is written as the run goes. It is left alone until then, so that a sync does not see it half made.
+pub struct Output {
+    pub path: PathBuf,
+    appends: bool,
+    file: Option<File>,
+}
+
+impl Output {
+    /// Fails if it could not be written.
+    pub fn check(path: &Path, appends: bool) -> Result<Self> {
+        // A pipe's reader would take the end of a trial for the end of the output.
+        let file = is_special(path).then(|| open(path, true)).transpose()?;
+        if file.is_none() {
+            let trial = match path.ancestors().find(|above| above.exists()) {
+                Some(folder) if folder != path => tempfile::tempfile_in(folder),
+                _ => OpenOptions::new().write(true).open(path),
+            };
+            trial.map_err(|error| cannot_write(path, error))?;
+        }
+        Ok(Self { path: path.into(), appends, file })
+    }
+
+    /// The first call makes the file, or empties it.
+    pub fn file(&mut self) -> Result<&mut File> {
+        let file = self.file.take().map_or_else(|| open(&self.path, self.appends), Ok)?;
+        Ok(self.file.insert(file))
+    }
+}
+
+fn open(path: &Path, appends: bool) -> Result<File> {
     make_parent(path)?;
     let appends = appends || is_special(path);
     let open = || {

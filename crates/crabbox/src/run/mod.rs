@@ -12,7 +12,12 @@ mod status;
 mod timing;
 mod turn;
 
-use crabbox_client::{Forwards, Interrupts};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crabbox_client::{Forwards, Interrupts, source_failure};
+use crabbox_source::{Checkout, Settings};
+use crabbox_tree::RelPath;
 use crabbox_wire::{FailureKind, Result, RunId};
 
 use self::evidence::Witness;
@@ -40,7 +45,25 @@ pub fn run(load: impl FnOnce() -> Result<App>, args: &RunArgs) -> u8 {
 
 /// Refuses what no turn could run, before there is a lease.
 pub fn check(app: &App, args: &RunArgs) -> Result<()> {
-    Plan::new(app, app.root()?.into(), args).and_then(|_| app.source()).map(drop)
+    let plan = Plan::new(app, app.root()?.into(), args)?;
+    app.source()?;
+    match &plan.wanted.timing_record {
+        Some(path) if would_sync(app, path)? => {
+            let endless = format!("--timing-record {} is synced, so each run would start another", path.display());
+            Err(FailureKind::Usage.because(endless).hint("add it to .crabboxignore, or use `--timing-record default`"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn would_sync(app: &App, file: &Path) -> Result<bool> {
+    let (root, file) = (app.root()?, local::identity(file));
+    let below_root = file.strip_prefix(local::identity(root)).ok();
+    let Some(path) = below_root.and_then(|path| RelPath::new(path.as_os_str().as_bytes())) else { return Ok(false) };
+    crabbox_tree::sys::allow_many_files();
+    let mut checkout = Checkout::open(root, Settings { watch: false, ..app.settings()? }).map_err(source_failure)?;
+    checkout.refresh().map_err(source_failure)?;
+    Ok(checkout.would_admit(&[(path, false)], &Default::default())[0])
 }
 
 /// One turn of `watch`, reported as a run is. A failure is printed too.

@@ -21,7 +21,7 @@ fn attach_replays_follows_and_exits_with_the_runs_code(mode: Mode) {
 
     wait_until("the run is over", || bed.processes(Role::Supervisor).is_empty());
     bed.root().crabbox(&["attach", "--id", &run]).exits(9).prints("one\nlate\n").says("early");
-    app.crabbox(&["cancel", &run]).fails(4, &["not running"]);
+    app.crabbox(&["cancel", &run]).fails(4, &["not running", &format!("crabbox attach {run}")]);
 }
 
 fn cancel_ends_a_run(mode: Mode) {
@@ -85,4 +85,12 @@ fn attach_names_what_it_cannot_do() {
     for flag in ["--after", "--poll"] {
         app.crabbox(&["attach", flag, "1", "run_000000000000"]).fails(2, &[flag]);
     }
+}
+
+#[test]
+fn a_replay_from_the_history_keeps_every_byte() {
+    let (_bed, app) = Mode::Local.app();
+    let owner = app.run(&[], r"printf '\377a\303'; printf $CRABBOX_RUN_ID").succeeds();
+    let run = str::from_utf8(&owner.bytes[3..]).unwrap();
+    assert_eq!(app.crabbox(&["attach", run]).succeeds().bytes, owner.bytes);
 }

@@ -57,3 +57,11 @@ fn a_file_edited_here_is_never_overwritten(mode: Mode) {
     assert_eq!(app.sh("cd .crabbox/runs/*/pull; cat a.txt new src/deep/mod.rs"), "theirs\n".repeat(3));
     assert!(!app.sh("git status --porcelain").contains(".crabbox"));
 }
+
+#[test]
+fn a_new_run_bit_widens_nothing() {
+    let (_bed, app) = Mode::Local.app();
+    app.sh("chmod 600 a.txt; chmod 750 src/lib.rs");
+    app.run(&["--pull"], "chmod +x a.txt; chmod a-x src/lib.rs").succeeds();
+    assert_eq!(app.sh("stat -c %a a.txt src/lib.rs"), "700\n640\n");
+}

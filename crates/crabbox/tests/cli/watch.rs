@@ -271,3 +271,10 @@ fn flags_that_do_not_fit_a_session_are_refused_before_any_lease() {
     app.crabbox(&["watch"]).fails(2, &["no command"]);
     assert_eq!(leases(&app), 0);
 }
+
+#[test]
+fn a_timing_record_must_not_be_synced() {
+    let (_bed, app) = Mode::Local.app();
+    start(&app, &["--timing-record", "new/t.jsonl"], SHOW).wait().fails(2, &["t.jsonl", ".crabboxignore"]);
+    end(watching(&app, &["--timing-record", "t.log"], SHOW));
+}

@@ -155,3 +155,14 @@ fn ctrl_c_ends_a_download_and_leaves_no_part_of_it() {
     running.wait().exits(130);
     assert_eq!(files(), 0);
 }
+
+#[test]
+fn a_capture_is_left_alone_until_the_command_starts() {
+    let (_bed, app) = Mode::Local.app();
+    let flags = ["--capture-stdout", "a.txt", "--capture-stderr", "new/err", "--timing-record", "t.jsonl"];
+    app.run(&[&flags[..4], &["--id", "missing"]].concat(), "true").exits(4);
+    assert_eq!(app.sh("git status --porcelain"), "");
+    app.run(&flags, "cat a.txt; ls").succeeds();
+    assert_eq!(app.sh("cat a.txt new/err"), "one\na.txt\nsrc\n");
+    app.run(&["--capture-stdout", "a.txt/x"], "true").fails(2, &["a.txt/x"]);
+}

@@ -108,3 +108,17 @@ fn a_job_ends_only_the_lease_that_it_made() {
         assert_eq!(leases(), expected, "after {words:?}");
     }
 }
+
+#[test]
+fn comments_and_here_documents_garble_nothing() {
+    let (_bed, app) = Mode::Local.app();
+    let run = |source: &str, more: &[&str]| {
+        app.write(".crabbox.yaml", format!("presets:\n  p: {{shell: true, command: {source:?}}}"));
+        app.crabbox(&[&["run", "--preset", "p", "--scenario", "a  '$b", "--"], more].concat())
+    };
+    run("echo # why", &["x"]).fails(2, &["comment"]);
+    run("cat <<END\ntext\nEND\n", &["x"]).fails(2, &["here-document"]);
+    run("cat <<'END'\n{{scenario}}\nEND", &[]).fails(2, &["here-document", "unquoted"]);
+    let source = "cat <<-END # it's\nit's {{scenario}} $(echo {{scenario}})\n\tEND\n: $((1<<2))\necho {{scenario}} '#'";
+    run(source, &["x"]).succeeds().prints("it's a  '$b a  '$b\na  '$b # x\n");
+}

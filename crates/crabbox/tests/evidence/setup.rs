@@ -124,3 +124,13 @@ fn completions_work_in_a_shell_and_every_command_has_a_page() {
     assert!(["crabbox.1\n", "crabbox-job-run.1\n", r"emit\-proof"].iter().all(|part| pages.contains(part)), "{pages}");
     bed.home().crabbox(&["man", "/dev/null/x"]).fails(2, &["/dev/null/x"]);
 }
+
+#[test]
+fn the_next_step_finds_a_config_that_is_elsewhere() {
+    let bed = Mode::Local.bed();
+    let app = bed.repo("app", "put src/a; printf 'test:\\n\\t@echo tested\\n' >Makefile");
+    let init = ["init", "--force", "--config", "x/y.yaml"];
+    app.crabbox(&init).succeeds().says("`CRABBOX_CONFIG=x/y.yaml crabbox run");
+    let said = app.at("src").crabbox(&init).succeeds().stderr;
+    assert_eq!(app.at("src").sh(said.split('`').nth(1).unwrap()), "tested\n");
+}

@@ -45,10 +45,17 @@ pub fn init(args: &InitArgs) -> Result<()> {
     for (manifest, path) in detect::outside_dependencies(&root) {
         output::warn(format_args!("{}; {OUTSIDE_FIX}", outside(&manifest, &path)));
     }
+    let crabbox = if ["crabbox.yaml", ".crabbox.yaml"].iter().any(|name| root.join(name) == root.join(&args.config)) {
+        "crabbox".into()
+    } else {
+        // The variable's path starts at the current folder.
+        let path = root.join(&args.config);
+        format!("CRABBOX_CONFIG={} crabbox", output::quoted(&[path.strip_prefix(&here).unwrap_or(&path)]))
+    };
     output::say(match &toolchains[..] {
-        [] => "found no tests to run; try `crabbox run -- COMMAND`".into(),
-        _ if args.detect => "next: `crabbox job run detected`".into(),
-        all => format!("next: `crabbox run --preset {}`", preset_name(all, &all[0])),
+        [] => format!("found no tests to run; try `{crabbox} run -- COMMAND`"),
+        _ if args.detect => format!("next: `{crabbox} job run detected`"),
+        all => format!("next: `{crabbox} run --preset {}`", preset_name(all, &all[0])),
     });
     Ok(())
 }

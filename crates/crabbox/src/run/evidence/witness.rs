@@ -1,6 +1,5 @@
 //! Follows one run, and writes down what it sees.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Instant;
@@ -23,15 +22,15 @@ const MAX_PHASES: usize = 200;
 pub struct Witness {
     pub recorder: Recorder,
     pub is_recording: bool,
-    captures: [Option<(PathBuf, File)>; 2],
+    captures: [Option<local::Output>; 2],
     scanners: [PhaseScanner; 2],
     /// When the command started, and then each phase that it named.
     phases: Vec<(String, Instant)>,
-    timing_record: Option<(PathBuf, File)>,
+    timing_record: Option<local::Output>,
 }
 
 impl Witness {
-    /// Only the files that flags name are touched yet.
+    /// Nothing is written yet, but the files that flags name are checked.
     pub fn new(app: &App, plan: &Plan, id: RunId, label: &str) -> Result<Self> {
         let (words, secrets) =
             plan.invocation.as_ref().map(|it| (it.words.clone(), it.secrets.clone())).unwrap_or_default();
@@ -48,10 +47,9 @@ impl Witness {
             started_at: jiff::Timestamp::now(),
             ..Run::default()
         };
-        let open = |path: &Option<PathBuf>, appends| {
-            path.clone().map(|path| Ok((path.clone(), local::open(&path, appends)?))).transpose()
-        };
-        let [stdout, stderr] = plan.wanted.captures.each_ref().map(|path| -> Result<_> { open(path, false) });
+        let check =
+            |path: &Option<PathBuf>, appends| path.as_ref().map(|path| local::Output::check(path, appends)).transpose();
+        let [stdout, stderr] = plan.wanted.captures.each_ref().map(|path| check(path, false));
         let is_recording = app.config.get(&keys::HISTORY_ENABLED);
         let mut recorder = Recorder::new(is_recording.then(|| app.around.places.records()), run, secrets);
         recorder.event("run.started", "starting", "");
@@ -62,7 +60,7 @@ impl Witness {
             captures: [stdout?, stderr?],
             scanners: Default::default(),
             phases: Vec::new(),
-            timing_record: open(&plan.wanted.timing_record, true)?,
+            timing_record: check(&plan.wanted.timing_record, true)?,
         })
     }
 
@@ -75,6 +73,10 @@ impl Witness {
     }
 
     pub fn command_started(&mut self) {
+        // The command may be running already, so only its first output can fail the run.
+        for capture in self.captures.iter_mut().flatten() {
+            capture.file().map(drop).unwrap_or_else(warn);
+        }
         self.phases.push(("user-command".into(), Instant::now()));
         self.recorder.event("command.started", "command", "");
         self.recorder.flush();
@@ -87,9 +89,12 @@ impl Witness {
     /// Passes a chunk of the command's output on to where the user wants it.
     pub fn output(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
         let written = match &mut self.captures[stream as usize] {
-            Some((path, file)) => file
-                .write_all(bytes)
-                .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))),
+            Some(capture) => match capture.file() {
+                Ok(file) => file
+                    .write_all(bytes)
+                    .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", capture.path.display()))),
+                Err(failure) => Err(io::Error::other(failure.message)),
+            },
             None => crabbox_client::write_stream(stream, bytes),
         };
         for name in self.scanners[stream as usize].push(bytes).iter().take(MAX_PHASES + 1 - self.phases.len()) {
@@ -151,9 +156,10 @@ impl Witness {
         if !is_detached {
             run.end(code);
         }
-        if let Some((path, mut file)) = self.timing_record {
+        if let Some(mut record) = self.timing_record {
             let line = timing.json() + "\n";
-            file.write_all(line.as_bytes()).unwrap_or_else(|error| warn(local::cannot_write(&path, error)));
+            let written = record.file().map(|file| file.write_all(line.as_bytes()));
+            written.and_then(|it| it.map_err(|error| local::cannot_write(&record.path, error))).unwrap_or_else(warn);
         }
         self.recorder.finish().unwrap_or_else(warn_of_history);
     }

@@ -4,6 +4,7 @@ mod env_file;
 mod helpers;
 mod probe;
 mod secrets;
+mod shell;
 mod template;
 mod variables;
 
@@ -19,6 +20,7 @@ use crabbox_wire::{Command, FailureKind, Program, Result, Stdin, Variables};
 use self::helpers::Helpers;
 pub use self::probe::requirements;
 use self::secrets::Hidden;
+use self::shell::Place;
 pub use self::template::Values;
 pub use self::variables::{add_identity, describe_variable, local_base};
 use crate::app::App;
@@ -140,7 +142,17 @@ fn expand(source: &str, is_shell: bool, values: &Values, more: &[OsString]) -> R
             Program::Words(filled.chain(more.iter().cloned().map(Ok)).collect::<Result<_>>()?)
         }
         None => {
-            let filled = OsString::from(values.fill_shell(source.trim_end())?);
+            let filled = values.fill_shell(source.trim_end())?;
+            let end = match shell::end_of(&filled) {
+                Place::Comment => Some("a comment"),
+                Place::HereDocument | Place::LiteralHereDocument => Some("a here-document"),
+                _ => None,
+            };
+            if let Some(end) = end.filter(|_| !more.is_empty()) {
+                let lost = FailureKind::Usage.because(format!("the preset ends in {end}, so no words can follow it"));
+                return Err(lost.hint("end it with a command, or give it a {{name}} and use `--preset-var`"));
+            }
+            let filled = OsString::from(filled);
             Program::Shell(if more.is_empty() { filled } else { [filled, shell_words(more)].join(OsStr::new(" ")) })
         }
     })

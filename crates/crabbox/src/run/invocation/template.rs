@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use crabbox_wire::{FailureKind, Result};
 
+use super::shell::{self, Place};
+
 /// Starts the names of the shell variables that hold values.
 pub const OUR_PREFIX: &str = "crabbox_";
 
@@ -12,7 +14,7 @@ pub struct Values(pub BTreeMap<String, String>);
 
 impl Values {
     pub fn fill(&self, template: &str) -> Result<String> {
-        self.fill_with(template, |_, value| value.to_owned())
+        self.fill_with(template, |_, value| Ok(value.to_owned()))
     }
 
     /// Fills shell source so that no value is read as source: one with special characters is assigned to a variable
@@ -20,24 +22,32 @@ impl Values {
     pub fn fill_shell(&self, template: &str) -> Result<String> {
         let mut assignments = Vec::new();
         let source = self.fill_with(template, |before, value| {
-            if !value.is_empty()
+            let place = shell::end_of(before);
+            if place == Place::LiteralHereDocument {
+                let literal = FailureKind::Usage
+                    .because("a {{name}} cannot be filled in a here-document with a quoted delimiter");
+                return Err(literal.hint("leave the delimiter unquoted, as in `<<END`"));
+            }
+            // In a here-document, even a plain value could be the delimiter.
+            if place != Place::HereDocument
+                && !value.is_empty()
                 && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./:,@+".contains(&byte))
             {
-                return value.to_owned();
+                return Ok(value.to_owned());
             }
             let name = format!("{OUR_PREFIX}{}", assignments.len() + 1);
             assignments.push(format!("{name}={}; ", shlex::try_quote(value).expect("arguments hold no NUL")));
-            match open_quote(before) {
-                Some('"') => format!("${{{name}}}"),
-                Some(_) => format!("'\"${name}\"'"),
-                None => format!("\"${name}\""),
-            }
+            Ok(match place {
+                Place::DoubleQuotes | Place::HereDocument => format!("${{{name}}}"),
+                Place::SingleQuotes => format!("'\"${name}\"'"),
+                _ => format!("\"${name}\""),
+            })
         })?;
         Ok(assignments.concat() + &source)
     }
 
     /// `spell` is given the text so far and a value.
-    fn fill_with(&self, template: &str, mut spell: impl FnMut(&str, &str) -> String) -> Result<String> {
+    fn fill_with(&self, template: &str, mut spell: impl FnMut(&str, &str) -> Result<String>) -> Result<String> {
         let (mut filled, mut rest) = (String::new(), template);
         while let Some(start) = rest.find("{{") {
             filled.push_str(&rest[..start]);
@@ -55,7 +65,7 @@ impl Values {
                     .because(format!("{{{{{name}}}}} has no value"))
                     .hint(format!("give it one with `{flag}`"))
             })?;
-            filled += &spell(&filled, value);
+            filled += &spell(&filled, value)?;
             rest = after;
         }
         Ok(filled + rest)
@@ -79,30 +89,6 @@ fn placeholder(text: &str) -> Option<(&str, &str)> {
     let is_name = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     is_name.then_some((name, after))
-}
-
-/// The quote that is open at the end of shell source.
-fn open_quote(source: &str) -> Option<char> {
-    // One entry for the source, and one for each `$(` that is open in it.
-    let (mut levels, mut characters, mut previous) = (vec![None], source.chars(), ' ');
-    while let Some(character) = characters.next() {
-        let depth = levels.len() - 1;
-        match (levels[depth], character) {
-            (Some(quote), _) if quote == character => levels[depth] = None,
-            (Some('\''), _) => {}
-            (_, '\\') => drop(characters.next()),
-            (None, '\'' | '"') => levels[depth] = Some(character),
-            (None, '#') if previous.is_whitespace() => {
-                characters.find(|&next| next == '\n');
-                continue;
-            }
-            (quote, '(') if quote.is_none() || previous == '$' => levels.push(None),
-            (None, ')') if depth > 0 => drop(levels.pop()),
-            _ => {}
-        }
-        previous = character;
-    }
-    levels.pop().flatten()
 }
 
 #[cfg(test)]
