@@ -133,7 +133,7 @@ impl Git<'_> {
                 .extend(origin.strip_prefix(b"file:").map(|file| self.location.root.join(OsStr::from_bytes(file))));
             let mut parts = setting.splitn(2, |&byte| byte == b'\n');
             let key = String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned();
-            config.values.insert(key, parts.next().unwrap_or(b"true").to_vec());
+            config.values.entry(key).or_default().push(parts.next().unwrap_or(b"true").to_vec());
         }
         config.files.extend(self.environment.folder("HOME").map(|home| home.join(".gitconfig")));
         config.files.extend(
@@ -147,20 +147,25 @@ impl Git<'_> {
 
     /// The files of ignore patterns that apply to the whole repository, weakest first.
     pub fn exclude_files(&self, config: &Config) -> Vec<PathBuf> {
-        let global = match config.get("core.excludesfile").map(|value| Path::new(OsStr::from_bytes(value))) {
+        let global = self.global_file(config, "core.excludesfile", "ignore");
+        global.into_iter().chain([self.location.common_dir.join("info/exclude")]).collect()
+    }
+
+    /// The file that a setting names, or else the one of this name in the user's Git folder.
+    pub fn global_file(&self, config: &Config, key: &str, name: &str) -> Option<PathBuf> {
+        match config.get(key).map(|value| Path::new(OsStr::from_bytes(value))) {
             Some(path) => match path.strip_prefix("~") {
                 Ok(in_home) => self.environment.folder("HOME").map(|home| home.join(in_home)),
                 Err(_) => Some(self.location.root.join(path)).filter(|_| !path.as_os_str().is_empty()),
             },
-            None => self.environment.user_file("ignore"),
-        };
-        global.into_iter().chain([self.location.common_dir.join("info/exclude")]).collect()
+            None => self.environment.user_file(name),
+        }
     }
 }
 
 #[derive(Default)]
 pub struct Config {
-    values: HashMap<String, Vec<u8>>,
+    values: HashMap<String, Vec<Vec<u8>>>,
     /// Every file that was read, or would be if it existed.
     pub files: Vec<PathBuf>,
 }
@@ -168,7 +173,11 @@ pub struct Config {
 impl Config {
     /// Git lists sections and names in lower case.
     pub fn get(&self, key: &str) -> Option<&[u8]> {
-        self.values.get(key).map(Vec::as_slice)
+        self.all(key).last().map(Vec::as_slice)
+    }
+
+    pub fn all(&self, key: &str) -> &[Vec<u8>] {
+        self.values.get(key).map_or(&[], Vec::as_slice)
     }
 
     pub fn flag(&self, key: &str) -> Option<bool> {

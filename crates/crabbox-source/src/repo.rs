@@ -23,6 +23,9 @@ pub struct Repo {
     pub ignores: Ignores,
     /// The same patterns as they were written.
     pub exclude_text: Vec<u8>,
+    pub global_attributes: Vec<u8>,
+    /// The text of `info/attributes`.
+    pub own_attributes: Vec<u8>,
     pub folds_case: bool,
     /// The disk may spell a name otherwise than Git does.
     pub respells: bool,
@@ -31,6 +34,8 @@ pub struct Repo {
     index: gix_index::State,
     /// The paths where the index differs from `HEAD`; none if there is no commit yet.
     pub staged: Option<BTreeSet<Vec<u8>>>,
+    /// Those of them that only one of the two has.
+    pub added_or_deleted: Vec<Vec<u8>>,
     tracks_run_bit: bool,
     index_mtime: i64,
     stamps: Vec<Stamp>,
@@ -43,11 +48,14 @@ impl Repo {
             config: Config::default(),
             ignores: Ignores::default(),
             exclude_text: Vec::new(),
+            global_attributes: Vec::new(),
+            own_attributes: Vec::new(),
             folds_case: false,
             respells: false,
             folded: OnceLock::new(),
             index: gix_index::State::new(gix_hash::Kind::Sha1),
             staged: None,
+            added_or_deleted: Vec::new(),
             tracks_run_bit: true,
             index_mtime: 0,
             stamps: Vec::new(),
@@ -71,18 +79,16 @@ impl Repo {
 
         // The index remembers which tree it matches, which saves the comparison when nothing is staged.
         let cached = index.remove_tree().filter(|tree| tree.num_entries.is_some()).map(|tree| tree.id.to_string());
+        let mut added_or_deleted = Vec::new();
         let staged = match head_tree {
             Some(tree) if cached.is_some_and(|id| id.as_bytes() == tree.trim_ascii()) => Some(BTreeSet::new()),
             Some(_) => {
-                let names = git.ask(&["diff-index", "--cached", "--name-only", "--no-renames", "-z", "HEAD", "--"])?;
-                Some(
-                    names
-                        .unwrap_or_default()
-                        .split(|&byte| byte == 0)
-                        .filter(|name| !name.is_empty())
-                        .map(Vec::from)
-                        .collect(),
-                )
+                let listed =
+                    git.ask(&["diff-index", "--cached", "--name-status", "--no-renames", "-z", "HEAD", "--"])?;
+                let changes = listed.iter().flat_map(|listed| listed.split(|&byte| byte == 0)).tuples::<(_, _)>();
+                let moved = changes.clone().filter(|(status, _)| matches!(*status, b"A" | b"D"));
+                added_or_deleted.extend(moved.map(|(_, name)| name.to_vec()));
+                Some(changes.map(|(_, name)| name.to_vec()).collect())
             }
             None => None,
         };
@@ -100,7 +106,18 @@ impl Repo {
                 }
             }
         }
+        let attribute_files = [
+            git.global_file(&config, "core.attributesfile", "attributes"),
+            Some(location.common_dir.join("info/attributes")),
+        ];
+        stamps.extend(attribute_files.iter().flatten().map(|path| Stamp::take(path)));
+        // Git too goes on without one that it cannot read.
+        let [global_attributes, own_attributes] =
+            attribute_files.map(|path| path.and_then(|path| std::fs::read(path).ok()).unwrap_or_default());
         Ok(Self {
+            global_attributes,
+            own_attributes,
+            added_or_deleted,
             folds_case: config.flag("core.ignorecase").unwrap_or(false),
             respells: ["core.ignorecase", "core.precomposeunicode"].iter().any(|key| config.flag(key) == Some(true)),
             folded: OnceLock::new(),

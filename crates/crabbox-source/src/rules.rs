@@ -85,6 +85,7 @@ impl Rules {
             return Err(Error::NotText(IGNORE_FILE));
         }
         let lines = ignore_file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(ignore_file).split(|&byte| byte == b'\n');
+        let lines = lines.flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'));
         let from_file = (lines.zip(1..).filter(|(text, _)| !text.trim_ascii().starts_with(b"#")))
             .map(|(text, number)| Line { text: text.to_vec(), origin: format!("{IGNORE_FILE}:{number}") });
         let mut user = Vec::new();

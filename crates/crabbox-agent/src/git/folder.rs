@@ -14,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use super::index;
 use crate::Launcher;
 
-/// What Git leaves while an operation is under way, or that holds refs. Any that the state lacks must go.
-const STATEFUL: [&str; 10] = [
+/// What Git leaves while an operation is under way, or that holds refs or changes its answers.
+/// Any that the state lacks must go.
+const STATEFUL: [&str; 13] = [
     "packed-refs",
     "shallow",
     "MERGE_HEAD",
@@ -26,6 +27,9 @@ const STATEFUL: [&str; 10] = [
     "rebase-apply",
     "sequencer",
     "commondir",
+    "config.worktree",
+    "info/sparse-checkout",
+    "info/attributes",
 ];
 /// A second name for the index as it was written. Git replaces the first by renaming.
 const INDEX_AS_WRITTEN: &str = "crabbox/index";
@@ -51,8 +55,8 @@ impl<'a> Folder<'a> {
     }
 
     /// Makes a folder inside, in place of any file or symlink, and returns its path.
-    pub fn make(&mut self, name: &str) -> Result<PathBuf> {
-        let (path, root) = (self.at(name.as_bytes())?, self.root);
+    pub fn make(&mut self, name: impl AsRef<[u8]>) -> Result<PathBuf> {
+        let (path, root) = (self.at(name.as_ref())?, self.root);
         self.cursor.make(path.as_bytes(), |obstacle| remove_all(&root.path().join(obstacle.as_path())))?;
         Ok(root.path().join(path.as_path()))
     }
@@ -67,7 +71,7 @@ impl<'a> Folder<'a> {
             .iter()
             .rposition(|&byte| byte == b'/')
             .map_or((&b""[..], name), |slash| (&name[..slash], &name[slash + 1..]));
-        let path = self.make(&String::from_utf8_lossy(above))?.join(OsStr::from_bytes(file));
+        let path = self.make(above)?.join(OsStr::from_bytes(file));
         // ext4 flushes a file that is renamed over another, which for a large index takes longer than writing it.
         remove_all(&path)?;
         crabbox_tree::sys::write_private(&path, bytes)
@@ -92,13 +96,13 @@ impl<'a> Folder<'a> {
                 RelPath::new(b"objects/info/alternates").map(|name| (name, format!("{up}.git/objects\n").into())),
             );
         }
-        let has = |name: &str| files.iter().any(|(file, _)| file.as_bytes() == name.as_bytes());
+        let has = |name: &[u8]| files.iter().any(|(file, _)| file.as_bytes() == name);
         STATEFUL
             .into_iter()
             .chain(["index.lock", "logs"])
-            .filter(|name| !has(name))
+            .filter(|name| !has(name.as_bytes()))
             .try_for_each(|name| self.remove(name.as_bytes()))?;
-        self.loose_refs().iter().filter(|name| !has(name)).try_for_each(|name| self.remove(name.as_bytes()))?;
+        self.loose_refs().iter().filter(|name| !has(name)).try_for_each(|name| self.remove(name))?;
         ["refs/heads", "refs/tags", "objects/pack"].into_iter().try_for_each(|name| self.make(name).map(drop))?;
         files.extend(
             RelPath::new(b"crabbox/filters")
@@ -123,10 +127,13 @@ impl<'a> Folder<'a> {
 
     /// `is_in_use` says that a command may be running Git right now.
     pub fn is_as(&mut self, written: &Written, is_sha256: bool, is_in_use: bool) -> bool {
-        let is_written = |name: &str| written.files.iter().any(|(file, _)| file.as_bytes() == name.as_bytes());
-        let names = self.names("").into_iter().map(|(name, _)| name);
+        let is_written = |name: &[u8]| written.files.iter().any(|(file, _)| file.as_bytes() == name);
+        let in_info = self.names(b"info").into_iter().map(|(name, _)| [b"info/", &name[..]].concat());
+        let names = self.names(b"").into_iter().map(|(name, _)| name).chain(in_info);
         let mut leftovers = names
-            .filter(|name| STATEFUL.contains(&name.as_str()) || (name == "index.lock" && !is_in_use))
+            .filter(|name| {
+                STATEFUL.iter().any(|known| known.as_bytes() == name) || (name == b"index.lock" && !is_in_use)
+            })
             .chain(self.loose_refs());
         leftovers.all(|name| is_written(&name))
             && written.files.iter().all(|(name, bytes)| self.get(name.as_bytes()).as_ref() == Some(bytes))
@@ -159,18 +166,18 @@ impl<'a> Folder<'a> {
         self.get(b"config").is_some_and(|text| String::from_utf8_lossy(&text).contains("path = crabbox/config"))
     }
 
-    fn loose_refs(&mut self) -> Vec<String> {
-        let (mut folders, mut files) = (vec!["refs".to_owned()], Vec::new());
+    fn loose_refs(&mut self) -> Vec<Vec<u8>> {
+        let (mut folders, mut files) = (vec![b"refs".to_vec()], Vec::new());
         while let Some(folder) = folders.pop() {
             for (name, is_folder) in self.names(&folder) {
-                if is_folder { &mut folders } else { &mut files }.push(format!("{folder}/{name}"));
+                if is_folder { &mut folders } else { &mut files }.push([&folder[..], b"/", &name].concat());
             }
         }
         files
     }
 
-    fn names(&mut self, folder: &str) -> Vec<(String, bool)> {
-        let Ok(path) = self.at(folder.as_bytes()) else { return Vec::new() };
+    fn names(&mut self, folder: &[u8]) -> Vec<(Vec<u8>, bool)> {
+        let Ok(path) = self.at(folder) else { return Vec::new() };
         let names = self.cursor.enter(path.as_bytes()).ok().flatten().and_then(|handle| names_in(handle).ok());
         let mut is_folder = |name: &[u8]| {
             path.join(name)
@@ -181,9 +188,7 @@ impl<'a> Folder<'a> {
         names
             .into_iter()
             .flatten()
-            .map(|(name, known)| {
-                (name.to_string_lossy().into_owned(), known.unwrap_or_else(|| is_folder(name.as_bytes())))
-            })
+            .map(|(name, known)| (name.as_bytes().to_vec(), known.unwrap_or_else(|| is_folder(name.as_bytes()))))
             .collect()
     }
 

@@ -204,6 +204,11 @@ impl Git {
         }
         let owner =
             root.path().metadata().map(|data| [data.uid(), data.gid()]).context("read", root.path().display())?;
+        // This comes first, as it takes away the empty folder that a deinitialised submodule must have.
+        let is_gone = |old: &&Written| state.repos.iter().all(|new| new.path != old.path);
+        for gone in earlier.iter().flat_map(|record| &record.repos).filter(is_gone) {
+            remove_nested(root, &gone.path)?;
+        }
         let mut repos = Vec::new();
         for (repo, entries) in state.repos.iter().zip(&sync.entries) {
             let index = |out: &mut dyn Write| index::write(repo, entries, files, owner, state.is_sha256, out);
@@ -216,11 +221,6 @@ impl Git {
                 // Git takes a submodule without a folder for a deleted one. Where a file stands, it is right.
                 let _ = root.cursor().make(path.as_bytes(), |_| Ok(()));
             }
-        }
-        for gone in
-            earlier.iter().flat_map(|record| &record.repos).filter(|old| repos.iter().all(|new| new.path != old.path))
-        {
-            remove_nested(root, &gone.path)?;
         }
         self.trees.settle();
         let record =

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::io::BufRead;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crabbox_tree::{Shown, Stamp};
 use crabbox_wire::Oid;
@@ -49,6 +49,7 @@ pub struct History {
     pub shallow: Vec<Oid>,
     /// The trees that come with their files, oldest first, ending with `HEAD`'s.
     pub trees: Vec<Oid>,
+    pub merge_base_tree: Option<Oid>,
     /// A commit that the origin has, and its tree.
     pub on_origin: Option<(Oid, Oid)>,
     /// How long Git makes a short id here, which depends on how many objects there are.
@@ -61,12 +62,19 @@ pub struct History {
 }
 
 impl History {
-    pub fn read(git: Git, named_base: Option<&str>, is_whole: bool) -> Result<Self> {
+    pub fn read(git: Git, config_files: &[PathBuf], named_base: Option<&str>, is_whole: bool) -> Result<Self> {
         let (own, common) = (&git.location.git_dir, &git.location.common_dir);
         let mut history = Self::default();
-        let shared = ["shallow", "refs/tags", "refs/remotes/origin"].map(|name| common.join(name));
+        let file = |name: &[u8]| common.join(OsStr::from_bytes(name));
+        // A ref that is absent now may become the base.
+        let bases = named_base.into_iter().flat_map(spellings).map(|name| file(name.as_bytes()));
+        let bases = bases.chain(FALLBACK_BASES.into_iter().chain([ORIGIN_HEAD]).map(file));
+        let shared = ["shallow", "refs/remotes/origin"].map(|name| common.join(name)).into_iter().chain(bases);
         let watched = crate::repo::head_files(git.location).into_iter().chain(shared).chain([own.join("MERGE_HEAD")]);
-        history.stamps = watched.map(|path| Stamp::take_replaced(&path)).collect();
+        history.stamps = watched.unique().map(|path| Stamp::take_replaced(&path)).collect();
+        // The config names the upstream.
+        history.stamps.extend(config_files.iter().map(|path| Stamp::take(path)));
+        stamp_folders(&common.join("refs/tags"), &mut history.stamps);
 
         let refs = read_refs(git)?;
         let current = refs.iter().find(|(_, found)| found.is_current);
@@ -93,15 +101,14 @@ impl History {
         let local_base = [b"refs/heads/", base_name.strip_prefix(b"refs/remotes/origin/").unwrap_or_default()].concat();
         let named = [history.branch.as_ref(), Some(&base_name), Some(&local_base), upstream.map(|(name, _)| name)];
         let named = named.into_iter().flatten().filter_map(|name| refs.get_key_value(name)).collect_vec();
-        let file = |name: &Name| common.join(OsStr::from_bytes(name));
-        let tag_folders = tags().filter_map(|(name, _)| file(name).parent().map(Path::to_owned)).dedup();
-        let later = named.iter().map(|(name, _)| file(name)).chain(tag_folders);
-        history.stamps.extend(
-            later
-                .map(|path| Stamp::take(&path))
-                .filter(|stamp| !history.branch.iter().any(|name| stamp.path() == file(name)))
-                .collect_vec(),
-        );
+        let upstream_name = current.map(|(_, found)| &found.upstream);
+        let default_branch = refs.get(ORIGIN_HEAD).map(|found| &found.target);
+        for name in [Some(&base_name), Some(&local_base), upstream_name, default_branch].into_iter().flatten() {
+            let is_ref = name.starts_with(b"refs/") && !name.ends_with(b"/");
+            if is_ref && history.stamps.iter().all(|stamp| stamp.path() != file(name)) {
+                history.stamps.push(Stamp::take(&file(name)));
+            }
+        }
 
         let merged = if is_whole {
             git.ask(&[
@@ -144,9 +151,7 @@ impl History {
     fn choose_base(&mut self, git: Git, refs: &BTreeMap<Name, Ref>, named: Option<&str>) -> Result<()> {
         let find = |name: &[u8]| refs.get(name).map(|found| (name.to_vec(), found.commit));
         if let Some(named) = named {
-            let spellings = ["refs/remotes/origin/", "refs/remotes/", "refs/heads/", "refs/tags/", ""]
-                .map(|prefix| format!("{prefix}{named}"));
-            self.base = spellings.iter().find_map(|name| find(name.as_bytes()));
+            self.base = spellings(named).iter().find_map(|name| find(name.as_bytes()));
             if self.base.is_none() {
                 self.base = resolve(git, named)?.map(|id| (named.into(), id));
             }
@@ -202,6 +207,7 @@ impl History {
         let base = self.base.iter().filter(|_| only(FROM_BASE).count() <= NEAR).map(|(_, id)| *id);
         let ordered = window.commits.iter().rev().map(|commit| commit.id).filter(|id| complete.contains(id));
         self.trees = base.chain(ordered).chain([head]).filter_map(|id| Some(window.get(id)?.tree)).collect();
+        self.merge_base_tree = merge_base.map(|commit| commit.tree);
         let is_origins = self.base.as_ref().is_some_and(|(name, _)| name.starts_with(b"refs/remotes/origin/"));
         self.on_origin = merge_base.filter(|_| is_origins).map(|commit| (commit.id, commit.tree));
     }
@@ -223,6 +229,20 @@ impl fmt::Display for History {
             (true, _) => write!(out, " history=whole"),
             (false, false) => write!(out, " history=shallow"),
             (false, true) => write!(out, " history=shallow, cut at {MAX_COMMITS} commits"),
+        }
+    }
+}
+
+fn spellings(base: &str) -> [String; 5] {
+    ["refs/remotes/origin/", "refs/remotes/", "refs/heads/", "refs/tags/", ""].map(|prefix| format!("{prefix}{base}"))
+}
+
+/// A new ref changes only the folder that it, or its first new folder, is in.
+fn stamp_folders(folder: &Path, stamps: &mut Vec<Stamp>) {
+    stamps.push(Stamp::take(folder));
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            stamp_folders(&entry.path(), stamps);
         }
     }
 }

@@ -1,18 +1,17 @@
 //! Which objects a box lacks for a state. No blob of an excluded path is ever among them.
 
 use std::collections::HashSet;
-use std::io::BufRead;
 
 use crabbox_tree::{RelPath, subtree};
 use crabbox_wire::{GitState, Holdings, IndexEntry, Oid, RepoState};
 use itertools::Itertools;
 
+use super::moves::{Change, Diffs, TREE};
 use super::{Objects, Part, Seed, WholeHistory, state};
 use crate::{Checkout, Result};
 
 const EMPTY_TREES: [&str; 2] =
     ["4b825dc642cb6eb9a060e54bf8d69288fbee4904", "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321"];
-const TREE: u32 = 0o040_000;
 
 /// A state, and what must be sent after it.
 pub struct Parcel {
@@ -22,11 +21,8 @@ pub struct Parcel {
     pub whole: Option<(WholeHistory, Vec<Oid>)>,
 }
 
-/// An object that one tree has and the one before it lacks.
-struct Addition {
-    path: RelPath,
-    mode: u32,
-    id: Oid,
+fn is_addition(change: &&Change) -> bool {
+    change.status != b'D'
 }
 
 impl Checkout {
@@ -48,9 +44,9 @@ impl Checkout {
                 .chain(&part.history.trees)
                 .copied()
                 .rfind(|id| !is_new(id));
-            let additions =
-                self.additions(path, part, basis, &trees).or_else(|_| self.additions(path, part, None, &trees))?;
-            let inside = additions.into_iter().filter(|added| match added.mode {
+            let (chain, diffs) =
+                self.compare(path, part, basis, &trees).or_else(|_| self.compare(path, part, None, &trees))?;
+            let inside = diffs.changes(&chain).filter(is_addition).filter(|added| match added.mode {
                 TREE => true,
                 IndexEntry::SUBMODULE => false,
                 _ => !self.is_on_the_box_as(&added.path, added.id, path, part) && self.may_send(&added.path),
@@ -81,41 +77,18 @@ impl Checkout {
         Ok(Parcel { state: GitState { starts_over, is_sha256, repos, brings, origin, seed }, objects, whole })
     }
 
-    /// What each of `trees` adds to the one before it, starting from `basis`.
-    fn additions(&self, repo_root: &RelPath, part: &Part, basis: Option<Oid>, trees: &[Oid]) -> Result<Vec<Addition>> {
-        if trees.is_empty() {
-            return Ok(Vec::new());
-        }
-        let first = basis.map_or(EMPTY_TREES[usize::from(part.repo.is_sha256())].to_owned(), |id| id.to_string());
-        let chain = [first].into_iter().chain(trees.iter().map(Oid::to_string));
-        let pairs: String = chain.tuple_windows().map(|(from, to)| format!("{from} {to}\n")).collect();
-        let git = part.git(&self.settings.git);
-        git.stream(
-            &["diff-tree", "--stdin", "-r", "-t", "-z", "--raw", "--no-abbrev", "--no-renames"],
-            pairs.into(),
-            |output| {
-                let (mut fields, mut additions, mut compared) =
-                    (output.split(0).map_while(std::io::Result::ok), Vec::new(), 0);
-                // Each pair is echoed on a line, and each change is ":mode mode id id status", then its path.
-                while let Some(field) = fields.next() {
-                    compared += field.iter().filter(|&&byte| byte == b'\n').count();
-                    let change = field.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
-                    let (Some([_, mode, _, id, status]), Some(name)) =
-                        (change.split(|&byte| byte == b' ').collect_array(), fields.next())
-                    else {
-                        continue;
-                    };
-                    let mode = u32::from_str_radix(&String::from_utf8_lossy(mode), 8).ok().filter(|_| status != b"D");
-                    let path = repo_root.join(&name).ok().and_then(|path| RelPath::new(path.as_bytes()));
-                    additions.extend(mode.zip(Oid::from_hex(id)).zip(path).map(|((mode, id), path)| Addition {
-                        path,
-                        mode,
-                        id,
-                    }));
-                }
-                if compared == trees.len() { Ok(additions) } else { Err(git.error("some of its trees are missing")) }
-            },
-        )
+    /// The chain of `basis` and then `trees`, with how each differs from the one before it.
+    fn compare(
+        &self,
+        repo_root: &RelPath,
+        part: &Part,
+        basis: Option<Oid>,
+        trees: &[Oid],
+    ) -> Result<(Vec<Oid>, Diffs)> {
+        let first = basis.or_else(|| Oid::from_hex(EMPTY_TREES[usize::from(part.repo.is_sha256())].as_bytes()));
+        let chain = first.into_iter().chain(trees.iter().copied()).collect_vec();
+        let diffs = part.moves.diffs.along(part.git(&self.settings.git), repo_root, &chain)?;
+        Ok((chain, diffs))
     }
 
     /// Whether the box can make this blob from the synced file.
@@ -126,9 +99,17 @@ impl Checkout {
     }
 
     /// A path's old content may go if today's rules admit it, and it is tracked or not ignored.
-    fn may_send(&self, file: &RelPath) -> bool {
+    pub(super) fn may_send(&self, file: &RelPath) -> bool {
+        self.rules_admit(file) && !self.is_ignored(file)
+    }
+
+    pub(super) fn rules_admit(&self, file: &RelPath) -> bool {
+        self.rules.admit(self.rules.judge(file, false), true, || false).is_some()
+    }
+
+    pub(super) fn is_ignored(&self, file: &RelPath) -> bool {
         let Some((folder, known)) = file.ancestors().find_map(|folder| self.folders.get_key_value(&folder)) else {
-            return false;
+            return true;
         };
         let (scope, repo) = (&known.scope, &self.repos[&known.scope.repo_root]);
         let is_tracked =
@@ -137,7 +118,7 @@ impl Checkout {
             file.ancestors().take_while(|above| above != folder).any(|above| scope.ignores(&above, true, repo))
                 || scope.ignores(file, false, repo)
         };
-        self.rules.admit(self.rules.judge(file, false), true, || false).is_some() && (is_tracked || !is_ignored())
+        !is_tracked && is_ignored()
     }
 
     fn unstaged(&self, repo_root: &RelPath, part: &Part) -> Vec<RelPath> {
@@ -152,11 +133,9 @@ impl Checkout {
         let (root, part) = self.snapshot.parts.first_key_value()?;
         self.settings.clone_as.as_ref().filter(|settings| settings.seed == Seed::Origin)?;
         let (commit, tree) = part.history.on_origin?;
-        let then = self.additions(root, part, part.state.head_tree, &[tree]).ok()?;
-        let then = then
-            .into_iter()
-            .filter(|added| ![TREE, IndexEntry::SUBMODULE].contains(&added.mode))
-            .map(|added| added.path);
+        let (chain, diffs) = self.compare(root, part, part.state.head_tree, &[tree]).ok()?;
+        let then =
+            diffs.changes(&chain).filter(is_addition).filter(|added| added.is_blob()).map(|added| added.path.clone());
         let tracked = part.repo.tracked().iter().filter(|(_, entry)| !entry.mode.is_submodule()).map(|(name, _)| name);
         let now = tracked.chain(part.repo.staged.iter().flatten().map(Vec::as_slice));
         let unlisted = now.filter(|name| !self.listing.files().contains_key(*name)).filter_map(RelPath::new);

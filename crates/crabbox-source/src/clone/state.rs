@@ -11,11 +11,13 @@ use crate::repo::Repo;
 /// The settings that travel. They change what Git answers, and none of them names a program.
 const SETTINGS: &str = "core.autocrlf core.eol core.safecrlf core.filemode core.symlinks core.quotepath core.whitespace \
     user.name user.email diff.renames diff.algorithm diff.noprefix diff.ignoresubmodules status.showuntrackedfiles \
-    status.renames remote.origin.fetch";
+    status.renames";
+
+const GLOBAL_ATTRIBUTES: &str = "crabbox/attributes";
 
 const FLAGS: u32 = IndexEntry::STAGE | IndexEntry::ASSUME_VALID | IndexEntry::INTENT_TO_ADD | IndexEntry::SKIP_WORKTREE;
 
-pub fn describe(path: &RelPath, repo: &Repo, history: &History, listing: &Listing) -> RepoState {
+pub fn describe(path: &RelPath, repo: &Repo, history: &History, listing: &Listing, hides_renames: bool) -> RepoState {
     let lines = |ids: &[Oid]| ids.iter().map(|id| format!("{id}\n")).collect::<String>().into_bytes();
     let symbolic = |name: &Vec<u8>| [b"ref: ", &name[..], b"\n"].concat();
     let packed = history.refs.iter().flat_map(|(name, id)| [format!("{id} ").as_bytes(), name, b"\n"].concat());
@@ -26,7 +28,10 @@ pub fn describe(path: &RelPath, repo: &Repo, history: &History, listing: &Listin
         ("shallow", lines(&history.shallow)),
         ("MERGE_HEAD", lines(&history.merge_heads)),
         ("info/exclude", [&repo.exclude_text[..], b"/.crabbox/env/\n/.crabbox/scripts/\n"].concat()),
-        ("crabbox/config", config(repo, history)),
+        ("info/attributes", repo.own_attributes.clone()),
+        // These rank below `.gitattributes` and the former above, so they cannot share a file.
+        (GLOBAL_ATTRIBUTES, repo.global_attributes.clone()),
+        ("crabbox/config", config(repo, history, hides_renames)),
     ];
     let files = files.into_iter().filter(|(_, bytes)| !bytes.is_empty());
     RepoState {
@@ -79,17 +84,27 @@ fn staged(repo_root: &RelPath, repo: &Repo, listing: &Listing) -> Vec<(RelPath, 
     present.chain(removed).filter_map(|(path, entries)| Some((RelPath::new(path)?, entries))).collect()
 }
 
-fn config(repo: &Repo, history: &History) -> Vec<u8> {
+fn config(repo: &Repo, history: &History, hides_renames: bool) -> Vec<u8> {
     let branch = history.branch.as_ref().and_then(|name| std::str::from_utf8(name.strip_prefix(b"refs/heads/")?).ok());
     let url = origin_url(repo).map(|(url, _)| ("remote.origin.url".to_owned(), url.into_bytes()));
     // A branch's remote may be a URL, with a token in it.
-    let is_named = |branch: &&str| {
-        repo.config.get(&format!("branch.{branch}.remote")).is_some_and(|remote| matches!(remote, b"origin" | b"."))
-    };
+    let remote = branch
+        .and_then(|branch| std::str::from_utf8(repo.config.get(&format!("branch.{branch}.remote"))?).ok())
+        .filter(|remote| {
+            matches!(*remote, "origin" | ".") || repo.config.get(&format!("remote.{remote}.fetch")).is_some()
+        });
     let of_branch = branch
-        .filter(is_named)
+        .filter(|_| remote.is_some())
         .into_iter()
         .flat_map(|branch| ["remote", "merge"].map(|name| format!("branch.{branch}.{name}")));
+    let refspecs = ["origin"].into_iter().chain(remote).dedup().flat_map(|remote| {
+        let key = format!("remote.{remote}.fetch");
+        repo.config.all(&key).iter().map(move |refspec| (key.clone(), refspec.clone()))
+    });
+    let attributes = (!repo.global_attributes.is_empty())
+        .then(|| ("core.attributesfile".to_owned(), format!(".git/{GLOBAL_ATTRIBUTES}").into_bytes()));
+    let renames = ["status.renames", "diff.renames"].into_iter().filter(|_| hides_renames);
+    let renames = renames.map(|key| (key.to_owned(), b"false".to_vec()));
     let copied = SETTINGS
         .split(' ')
         .map(str::to_owned)
@@ -112,5 +127,5 @@ fn config(repo: &Repo, history: &History) -> Vec<u8> {
             .map_or(sections.into(), |(section, sub)| [section.as_bytes(), b" ", &quote(sub.as_bytes())].concat());
         [b"[", &section[..], b"]\n\t", name.as_bytes(), b" = ", &quote(&value), b"\n"].concat()
     };
-    copied.chain(url).chain(abbreviation).flat_map(line).collect()
+    copied.chain(refspecs).chain(url).chain(abbreviation).chain(attributes).chain(renames).flat_map(line).collect()
 }

@@ -64,3 +64,43 @@ fn what_the_box_has_is_purged_when_the_excludes_grow(mode: Mode) {
     app.sh("rm .crabboxignore");
     assert_git_agrees(&app);
 }
+
+#[test]
+fn a_withheld_file_is_not_read_in_search_of_renames() {
+    let (bed, app) = project(Mode::Ssh);
+    app.sh("echo hunter2 >.env; git add .env; git commit -qm oops; git update-ref refs/remotes/origin/main HEAD");
+    let questions = "git status --short; git diff --name-only origin/main...";
+    for step in ["git rm -q --cached .env; echo .env >>.gitignore; put new; git add .", "git commit -qm fixed"] {
+        app.sh(step);
+        assert_same(&app, &[], questions);
+        assert_eq!(places_holding(&bed, "hunter2"), "");
+    }
+    app.sh("git update-ref refs/remotes/origin/main HEAD; git mv a.txt b.txt");
+    assert_git_agrees(&app);
+}
+
+#[test]
+fn ignoring_a_deleted_file_purges_it_and_ignoring_another_does_not() {
+    let (bed, app) = project(Mode::Ssh);
+    for step in ["echo hunter2 >k.pem; git add k.pem; git commit -qm key", "git rm -q k.pem; git commit -qm gone"] {
+        app.sh(step);
+        app.sync();
+    }
+    app.sh("echo other >>.gitignore");
+    app.output("touch .git/kept");
+    app.sh("echo another >>.gitignore");
+    app.output("test -e .git/kept");
+    assert_ne!(places_holding(&bed, "hunter2"), "");
+    app.sh("echo k.pem >>.gitignore");
+    assert_git_agrees(&app);
+    assert_eq!(places_holding(&bed, "hunter2"), "");
+}
+
+#[test]
+fn an_ignore_file_may_end_its_lines_with_carriage_returns() {
+    let (bed, app) = project(Mode::Ssh);
+    app.write(".crabboxignore", "# keys\rone\rtwo\r");
+    app.sh("echo hunter2 | tee one >two");
+    app.sync();
+    assert_eq!(places_holding(&bed, "hunter2"), "");
+}

@@ -15,4 +15,5 @@ mod on_the_box;
 mod platforms;
 mod pull_requests;
 mod seeds;
+mod settings;
 mod traffic;
