@@ -59,8 +59,19 @@ pub fn release_memory() {
     {
         unsafe extern "C" {
             safe fn malloc_trim(pad: usize) -> i32;
+            safe fn mallopt(parameter: i32, value: i32) -> i32;
         }
+        const TRIM_THRESHOLD: i32 = -1;
+        const MMAP_THRESHOLD: i32 = -3;
+        // Setting one threshold stops glibc from raising either, so both are left where it would have raised them.
+        mallopt(MMAP_THRESHOLD, 32 << 20);
+        mallopt(TRIM_THRESHOLD, 0);
+        // `malloc_trim` leaves the top of other threads' heaps alone. Only a large `free` there shrinks it.
+        let free_large = || drop(std::hint::black_box(Vec::<u8>::with_capacity(1 << 20)));
+        std::thread::scope(|threads| (0..4).for_each(|_| drop(threads.spawn(free_large))));
+        rayon::broadcast(|_| free_large());
         malloc_trim(0);
+        mallopt(TRIM_THRESHOLD, 64 << 20);
     }
 }
 

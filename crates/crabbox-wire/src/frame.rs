@@ -59,6 +59,11 @@ pub fn compress(frame: &[u8], level: Level) -> Option<Vec<u8>> {
     Some(packed)
 }
 
+/// Frees this thread's compressor, which a high level makes several MiB large.
+pub fn release_compressor() {
+    COMPRESSOR.take();
+}
+
 fn header(length: usize, format: u8) -> [u8; HEADER] {
     let [a, b, c, d] = u32::try_from(length).unwrap_or(u32::MAX).to_le_bytes();
     [a, b, c, d, format]

@@ -63,7 +63,8 @@ pub enum Part {
     Objects(Vec<ObjectPiece>),
     /// The next bytes of a pack and then of its index. Each ends with its digest.
     History(#[serde(with = "serde_bytes")] Vec<u8>, Option<Digest>),
-    Content(Vec<Piece>),
+    /// Whole files, whose digests the box works out, and pieces of large ones.
+    Content(Vec<serde_bytes::ByteBuf>, Vec<Piece>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -148,7 +149,7 @@ pub struct Begin {
     pub wipe: bool,
 }
 
-/// A file's content, or the next part of it. The box keeps it only if the whole matches the digest.
+/// The next part of a file. The box keeps it only if the whole matches the digest.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Piece {
     pub digest: Digest,

@@ -25,11 +25,21 @@ pub struct Store {
     writer: Option<PackWriter>,
     /// In the pack that is being written.
     fresh: HashSet<Oid>,
+    /// The blob that is open, and how many bytes it lacks.
+    arriving: Option<(Oid, u64)>,
 }
 
 impl Store {
     pub fn new(folder: PathBuf, is_sha256: bool) -> Self {
-        Self { folder, is_sha256, packs: Vec::new(), objects: HashMap::new(), writer: None, fresh: HashSet::new() }
+        Self {
+            folder,
+            is_sha256,
+            packs: Vec::new(),
+            objects: HashMap::new(),
+            writer: None,
+            fresh: HashSet::new(),
+            arriving: None,
+        }
     }
 
     pub fn exists_in(folder: &Path) -> bool {
@@ -73,6 +83,26 @@ impl Store {
     pub fn receive(&mut self, piece: &ObjectPiece) -> io::Result<()> {
         piece.header.map_or(Ok(()), |(kind, size)| self.writer()?.begin(kind, size))?;
         self.append(&piece.bytes, None)
+    }
+
+    /// Opens a blob whose bytes come in pieces. It is dropped if they turn out to have another id, or stop coming.
+    pub fn start_blob(&mut self, id: Oid, size: u64) -> io::Result<()> {
+        self.writer()?.begin(ObjectKind::Blob, size)?;
+        self.arriving = Some((id, size));
+        Ok(())
+    }
+
+    pub fn continue_blob(&mut self, id: Oid, bytes: &[u8]) -> io::Result<()> {
+        let left = self
+            .arriving
+            .take()
+            .filter(|(open, _)| *open == id)
+            .and_then(|(_, left)| left.checked_sub(bytes.len() as u64));
+        let Some(left) = left.filter(|_| self.writer.as_ref().is_some_and(PackWriter::is_mid_object)) else {
+            return Ok(());
+        };
+        self.arriving = Some((id, left));
+        self.append(bytes, Some(id))
     }
 
     /// Adds a blob, if its content turns out to have this id.

@@ -144,7 +144,7 @@ impl Agent<'_> {
                 inventory::stop(self.work_root, &lease, &client, from.as_deref(), force)
             }
         };
-        Ok(self.link.send(&reply)?)
+        Ok(self.link.send(&reply).and_then(|()| self.link.flush())?)
     }
 
     fn open(&mut self, wanted: wire::Workspace) -> Result<&mut Workspace, End> {

@@ -22,10 +22,7 @@ impl Workspace {
             return Ok(());
         }
         let (writes, removals): (Vec<_>, Vec<_>) = steps.iter().partition(|step| step.wanted.is_some());
-        // Content may have been staged before the last build, which must not look newer. A first sync follows no build,
-        // and Git reads again every file whose time is as late as its index's.
-        let renews_time = stage.is_resumed || !self.index.entries().is_empty();
-        let mut changes = Changes { root: &self.root, kept, applied, renews_time, folds: folding::folds(&self.state) };
+        let mut changes = Changes { root: &self.root, kept, applied, folds: folding::folds(&self.state) };
 
         // What stands in the way is moved before its path is claimed, so that a crash cannot make it ours.
         for step in steps.iter().filter(|step| step.found.is_none_or(|found| found.stat.kind != Kind::Folder)) {
@@ -73,7 +70,6 @@ struct Changes<'a> {
     root: &'a Root,
     kept: PathBuf,
     applied: &'a mut Applied,
-    renews_time: bool,
     folds: bool,
 }
 
@@ -101,7 +97,7 @@ impl Changes<'_> {
                 }
                 let folder = cursor.make(folder, |obstacle| self.evict(obstacle, Drift::InTheWay))?;
                 let left = uses.entry(blob.digest).and_modify(|left| *left -= 1).or_default();
-                stage.place(blob, *left > 0, self.renews_time, folder, name).context("write", path)?;
+                stage.place(blob, *left > 0, folder, name).context("write", path)?;
             }
             let stat = cursor.stat(path)?.ok_or(Errno::NOENT).context("write", path)?;
             placed.push((path.clone(), Some(Entry { stat, digest: Some(blob.digest), settled: false })));

@@ -42,7 +42,8 @@ impl Workspace {
         }
         transaction.stage.resume(|digest| lacking.contains_key(digest))?;
         self.search(transaction, &mut lacking).context("write to", transaction.stage.path().display())?;
-        let blob_at = |(path, blob): &(&RelPath, Blob)| Some((blob.digest, transaction.git.blob_at(path)?));
+        let blob_at =
+            |(path, blob): &(&RelPath, Blob)| Some((blob.digest, (transaction.git.blob_at(path)?, blob.size)));
         transaction.blobs = lacking.values().filter_map(blob_at).collect();
         let mut lacking: Vec<_> = lacking.into_values().collect();
         lacking.sort_by_key(|(path, _)| *path);

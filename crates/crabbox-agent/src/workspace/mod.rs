@@ -1,6 +1,7 @@
 //! One workspace, and the sync that brings it to a tree: stage the content, plan, then apply.
 
 mod apply;
+mod fill;
 mod folding;
 mod gather;
 mod layout;

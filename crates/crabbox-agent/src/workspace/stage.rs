@@ -27,8 +27,6 @@ pub struct Stage {
     partial: Option<Checked>,
     /// The earlier versions that pieces may refer to.
     bases: HashMap<RelPath, File>,
-    /// Some content was staged by an earlier sync.
-    pub is_resumed: bool,
 }
 
 /// A file that is digested as it is written.
@@ -46,7 +44,7 @@ impl Write for Checked {
 
 impl Stage {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, folder: None, ready: Mutex::default(), partial: None, bases: HashMap::new(), is_resumed: false }
+        Self { path, folder: None, ready: Mutex::default(), partial: None, bases: HashMap::new() }
     }
 
     pub fn path(&self) -> &Path {
@@ -57,19 +55,13 @@ impl Stage {
         sys::locked(&self.ready).contains(&digest)
     }
 
-    pub fn receive(&mut self, pieces: &[Piece]) -> Result<()> {
+    pub fn receive<'a>(&mut self, whole: impl Iterator<Item = (Digest, &'a [u8])>, pieces: &[Piece]) -> Result<()> {
         self.open()?;
-        let (whole, parts): (Vec<_>, Vec<_>) = pieces.iter().partition(|piece| piece.is_whole());
-        let store = |piece: &&Piece| {
-            if Digest::of(&piece.bytes) != piece.digest || !sys::locked(&self.ready).insert(piece.digest) {
-                return Ok(());
-            }
-            self.create(&piece.digest.to_string())?.write_all(&piece.bytes)
-        };
-        // One thread, since a folder takes new names one at a time.
-        let stored = whole.iter().try_for_each(store);
+        let mut new = whole.filter(|(digest, _)| sys::locked(&self.ready).insert(*digest));
+        let stored = new.try_for_each(|(digest, bytes)| self.create(&digest.to_string())?.write_all(bytes));
+        drop(new);
         stored
-            .and_then(|()| parts.into_iter().try_for_each(|part| self.append(part)))
+            .and_then(|()| pieces.iter().try_for_each(|piece| self.append(piece)))
             .context("write to", self.path.display())
     }
 
@@ -83,7 +75,6 @@ impl Stage {
         let is_whole =
             |digest: &Digest| self.read(*digest).and_then(digest_of).is_ok_and(|(found, _)| found == *digest);
         let whole: Vec<_> = left.into_par_iter().filter(is_whole).collect();
-        self.is_resumed |= !whole.is_empty();
         sys::locked(&self.ready).extend(whole);
         Ok(())
     }
@@ -118,7 +109,7 @@ impl Stage {
     }
 
     /// Moves staged content to `name`, in one step. It stays staged too if `again` says that another path needs it.
-    pub fn place(&self, blob: Blob, again: bool, renews_time: bool, folder: BorrowedFd, name: &[u8]) -> io::Result<()> {
+    pub fn place(&self, blob: Blob, again: bool, folder: BorrowedFd, name: &[u8]) -> io::Result<()> {
         let (stage, mut staged) = (self.folder()?, blob.digest.to_string());
         if blob.kind == Kind::Symlink {
             let mut target = Vec::new();
@@ -134,10 +125,9 @@ impl Stage {
         if blob.kind == Kind::Executable {
             set_run_bit(&fs::openat(stage, &staged, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?.into(), true)?;
         }
-        if renews_time {
-            let now = Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
-            fs::utimensat(stage, &staged, &Timestamps { last_access: now, last_modification: now }, AtFlags::empty())?;
-        }
+        // Content may have been staged before the last build, which must not look newer.
+        let now = Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
+        fs::utimensat(stage, &staged, &Timestamps { last_access: now, last_modification: now }, AtFlags::empty())?;
         Ok(fs::renameat(stage, &staged, folder, name)?)
     }
 

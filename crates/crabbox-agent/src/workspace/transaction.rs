@@ -5,9 +5,11 @@ use std::fs::File;
 use std::time::{Duration, Instant};
 
 use crabbox_tree::{Buckets, Context, Digest, Draft, Index, Result, remove_all, sys};
-use crabbox_wire::{Applied, Begin, Commit, Oid, Part, Reply, Run, Sharing, Then, Verify};
+use crabbox_wire::{Applied, Begin, Commit, Oid, Part, Piece, Reply, Run, Sharing, Then, Verify};
+use rayon::prelude::*;
 
 use super::Workspace;
+use super::fill::Fill;
 use super::gather::Needs;
 use super::plan::Plan;
 use super::stage::Stage;
@@ -20,7 +22,8 @@ pub struct Transaction {
     pub(super) stage: Stage,
     pub(super) git: GitSync,
     /// The content that is asked for, where it is also a blob in Git's index.
-    pub(super) blobs: HashMap<Digest, Oid>,
+    pub(super) blobs: HashMap<Digest, (Oid, u64)>,
+    fill: Fill,
     pub(super) seed: Option<Seed>,
     pub(super) has_searched: bool,
     pub(super) applied: Applied,
@@ -62,6 +65,7 @@ impl Workspace {
             stage: Stage::new(self.layout.state.join("stage")),
             git: GitSync::default(),
             blobs: HashMap::new(),
+            fill: Fill::default(),
             seed: None,
             has_searched: false,
             applied: Applied::default(),
@@ -85,26 +89,10 @@ impl Workspace {
             }
             Part::Objects(pieces) => self.git.receive(&transaction.git, &pieces)?,
             Part::History(bytes, end) => self.git.receive_history(&self.root, &mut transaction.git, &bytes, end)?,
-            Part::Content(pieces) => {
-                let Transaction { stage, blobs, .. } = transaction;
-                // Packing them now, beside the transfer, spares reading them again at its end.
-                let mut pack = || {
-                    let Some(store) = self.git.store().filter(|_| !blobs.is_empty()) else { return Ok(()) };
-                    pieces.iter().filter(|piece| piece.is_whole()).try_for_each(|piece| {
-                        match blobs.get(&piece.digest) {
-                            Some(id) if !store.has(*id) => {
-                                store.add_blob(*id, piece.bytes.len() as u64, &mut &piece.bytes[..])
-                            }
-                            _ => Ok(()),
-                        }
-                    })
-                };
-                let (staged, packed) = if pieces.len() > 8 {
-                    rayon::join(|| stage.receive(&pieces), &mut pack)
-                } else {
-                    (stage.receive(&pieces), pack())
-                };
-                staged.and(packed.context("write", "the repository's objects"))?;
+            Part::Content(whole, pieces) => {
+                let whole: Vec<_> =
+                    whole.par_iter().with_min_len(32).map(|bytes| (Digest::of(bytes), &bytes[..])).collect();
+                self.take_content(transaction, &whole, &pieces)?;
                 let is_seeded =
                     transaction.seed.as_mut().is_some_and(|seed| seed.outcome(Duration::ZERO) == Some(true));
                 return Ok(
@@ -119,6 +107,7 @@ impl Workspace {
         if matches!(&commit.then, Then::Run(run, _) if self.layout.started_at(run.id).is_some()) {
             return Ok(Outcome::Started);
         }
+        transaction.applied.written += self.end_filling(std::mem::take(&mut transaction.fill))?;
         let plan = match commit.tree {
             Some(tree) if tree != transaction.draft.id(&self.index) => {
                 return Ok(Outcome::Differs(self.index.buckets()));
@@ -141,6 +130,9 @@ impl Workspace {
         }
         let needs = self.gather(transaction, &plan)?;
         if !needs.paths.is_empty() {
+            if applies {
+                transaction.fill = self.start_filling(&plan, &transaction.stage)?;
+            }
             return Ok(Outcome::Need(needs));
         }
         if applies {
@@ -161,6 +153,42 @@ impl Workspace {
             }
         }
         Ok(Outcome::Applied(std::mem::take(&mut transaction.applied)))
+    }
+
+    fn take_content(
+        &mut self,
+        transaction: &mut Transaction,
+        whole: &[(Digest, &[u8])],
+        pieces: &[Piece],
+    ) -> Result<()> {
+        let (Transaction { stage, blobs, fill, .. }, root) = (transaction, &self.root);
+        let mut keep = || {
+            let mut cursor = root.cursor();
+            let written: Vec<_> =
+                whole.iter().map(|(digest, bytes)| fill.write(&mut cursor, *digest, bytes)).collect::<Result<_>>()?;
+            stage.receive(
+                whole.iter().zip(&written).filter(|(_, written)| written.is_none()).map(|(file, _)| *file),
+                pieces,
+            )?;
+            fill.note(written.into_iter().flatten());
+            Ok(())
+        };
+        // Packing blobs now, beside the transfer, spares reading them again at its end.
+        let mut pack = || {
+            let Some(store) = self.git.store() else { return Ok(()) };
+            for piece in pieces.iter().filter(|piece| !piece.first) {
+                blobs.get(&piece.digest).map_or(Ok(()), |&(id, _)| store.continue_blob(id, &piece.bytes))?;
+            }
+            let started = pieces.iter().filter(|piece| piece.first).map(|piece| (piece.digest, &piece.bytes[..]));
+            whole.iter().copied().chain(started).try_for_each(|(digest, bytes)| match blobs.get(&digest) {
+                Some(&(id, size)) if !store.has(id) => {
+                    store.start_blob(id, size).and_then(|()| store.continue_blob(id, bytes))
+                }
+                _ => Ok(()),
+            })
+        };
+        let (kept, packed) = if blobs.is_empty() { (keep(), Ok(())) } else { rayon::join(&mut keep, &mut pack) };
+        kept.and(packed.context("write", "the repository's objects"))
     }
 
     /// Ends a sync that did not complete. After a failure the stage goes too, and otherwise the next sync resumes it.

@@ -133,6 +133,7 @@ impl Keeper {
     fn sweep(&self) {
         // An error will meet the next run, which has someone to tell.
         self.tend(|mirror| drop(mirror.list(Verify::Stat)));
+        rayon::broadcast(|_| crabbox_wire::frame::release_compressor());
         sys::release_memory();
     }
 

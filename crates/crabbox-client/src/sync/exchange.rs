@@ -67,6 +67,11 @@ impl<'a, 'c> Exchange<'a, 'c> {
         self.send_frame(&frame::encode(request, if self.compresses { frame::FAST } else { frame::PLAIN }))
     }
 
+    pub fn ping(&mut self) -> Result<Duration, Stop> {
+        let started = Instant::now();
+        self.ask(&Request::Ping(Vec::new())).map(|_| started.elapsed())
+    }
+
     pub fn send_part(&mut self, part: Part) -> Result<(), Stop> {
         self.send(&Request::Part(part))
     }

@@ -13,12 +13,15 @@ use super::git::{GitPlan, KnownGit};
 use crate::Event;
 use crate::keeper::Known;
 use crate::mirror::Mirror;
-use crate::upload::upload;
+use crate::upload::{Throttle, upload};
 
 /// Up to this much changed content goes unasked. Beyond it, a round trip to learn what the box lacks is cheap.
 const UNASKED: u64 = 4 << 20;
 /// When Git's state changes too, the box may well have the content among its objects.
 const UNASKED_WITH_GIT: u64 = 256 << 10;
+
+/// For this much, it pays to learn how far away the box is before choosing how hard to compress.
+const WORTH_A_PING: u64 = 256 << 20;
 
 /// What the box holds, as far as is known.
 pub enum Base {
@@ -110,6 +113,9 @@ impl Round {
     }
 
     pub fn send(self, exchange: &mut Exchange, root: &Path) -> Result<(), Stop> {
+        let (mut sent, total) = (0, self.content.iter().map(|(_, blob)| blob.size).sum());
+        let round_trip = (exchange.compresses && total >= WORTH_A_PING).then(|| exchange.ping()).transpose()?;
+        let throttle = exchange.compresses.then(|| Throttle::new(round_trip));
         self.emptied.map_or(Ok(()), |buckets| exchange.send_part(Part::EmptyBuckets(buckets)))?;
         self.changes.chunks(BATCH).try_for_each(|batch| exchange.send_part(Part::Changes(batch.to_vec())))?;
         self.git.map_or(Ok(()), |git| git.send(exchange))?;
@@ -117,9 +123,8 @@ impl Round {
             return Ok(());
         }
         let root = Root::open(root).map_err(Failure::from)?;
-        let (mut sent, total) = (0, self.content.iter().map(|(_, blob)| blob.size).sum());
         exchange.caller.tell(Event::Progress(sent, total));
-        let uploaded = upload(&root, &self.content, &self.bases, exchange.compresses, |frame, content| {
+        let uploaded = upload(&root, &self.content, &self.bases, throttle, |frame, content| {
             exchange.send_frame(frame).map_err(Some)?;
             sent += content;
             exchange.caller.tell(Event::Progress(sent, total));

@@ -113,6 +113,8 @@ impl Site {
     /// Leaves no keeper, no index, and a box with no agent and no copy of anything.
     pub fn forget(&self) {
         self.end_keeper();
+        // Neither side has met the box, so both must connect. It fails if there is no connection to end.
+        let _ = self.ssh(&["-O", "exit", HOST]).output();
         let wipe = format!("rm -rf home/.config/crabbox box/.local box/.cache box/{MIRROR}; sync");
         timed(self.bed.root().command("sh", &["-ec", &wipe]));
         self.bed.link().take_traffic();

@@ -1,21 +1,27 @@
 //! Sends files' content. Reading, compressing and sending overlap, in bounded memory.
 
+mod level;
+
 use std::collections::HashMap;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crabbox_tree::{Blob, Chunk, Cursor, RelPath, Root, chunks_of};
-use crabbox_wire::frame::{self, Level};
+use crabbox_wire::frame;
 use crabbox_wire::{Part, Piece, Request};
 use rayon::prelude::*;
 
-/// Small files are compressed together up to this size, and large ones are cut to it.
-const BATCH_BYTES: u64 = 1 << 20;
+pub use self::level::Throttle;
+
+/// Small files are compressed together up to this size.
+const BATCH_BYTES: u64 = 4 << 20;
+/// A large file is cut to this size, and each part goes alone: it gains little by more, and a cut link loses less.
+const PART_BYTES: u64 = 1 << 20;
 const BATCH_FILES: usize = 1024;
 /// How many batches are made at once. As many again may wait to be sent.
-const WINDOW: usize = 8;
+const WINDOW: usize = 4;
 
 struct Span<'a> {
     path: &'a RelPath,
@@ -26,7 +32,7 @@ struct Span<'a> {
     in_basis: Option<u64>,
 }
 
-/// Passes `send` one frame at a time, with how many bytes of content it holds.
+/// Passes `send` one frame at a time, with how many bytes of content it holds. Without a throttle, none is compressed.
 ///
 /// A file that has changed since it was digested is sent as it is now. The box finds that it does not match, and asks
 /// again.
@@ -34,15 +40,17 @@ pub fn upload<E>(
     root: &Root,
     files: &[(RelPath, Blob)],
     bases: &HashMap<RelPath, Vec<Chunk>>,
-    compress: bool,
+    mut throttle: Option<Throttle>,
     mut send: impl FnMut(&[u8], u64) -> Result<(), E>,
 ) -> Result<(), E> {
-    let level = AtomicI32::new(if compress { frame::FAST } else { frame::PLAIN });
+    let level = AtomicI32::new(throttle.as_ref().map_or(frame::PLAIN, Throttle::level));
     let encode = |batch: &Vec<Span>| {
         let mut cursor = root.cursor();
-        let pieces = batch.iter().map(|part| part.read(&mut cursor)).collect();
+        let (whole, parts): (Vec<_>, Vec<_>) =
+            batch.iter().map(|span| span.read(&mut cursor)).partition(Piece::is_whole);
+        let content = Part::Content(whole.into_iter().map(|piece| piece.bytes.into()).collect(), parts);
         (
-            frame::encode(&Request::Part(Part::Content(pieces)), level.load(Ordering::Relaxed)),
+            frame::encode(&Request::Part(content), level.load(Ordering::Relaxed)),
             batch.iter().map(|part| part.length).sum(),
         )
     };
@@ -54,6 +62,7 @@ pub fn upload<E>(
             .collect(),
     );
     if batches.len() <= 1 {
+        level.fetch_min(frame::FAST, Ordering::Relaxed);
         return batches.iter().map(encode).try_for_each(|(frame, content)| send(&frame, content));
     }
     std::thread::scope(|threads| {
@@ -63,27 +72,18 @@ pub fn upload<E>(
                 batches.chunks(WINDOW).flat_map(|window| window.par_iter().map(encode).collect::<Vec<_>>());
             encoded.try_for_each(|frame| ready.send(frame))
         });
-        let (mut sent, mut blocked) = (0, Duration::ZERO);
+        let mut asked = Instant::now();
         frames.into_iter().try_for_each(|(frame, content)| {
-            let started = Instant::now();
+            let (starved, started) = (asked.elapsed(), Instant::now());
             send(&frame, content)?;
-            (sent, blocked) = (sent + frame.len(), blocked + started.elapsed());
-            // Over the whole transfer, since a box that stalls on its disk for a moment is no slow link.
-            if compress && blocked > Duration::from_secs(1) {
-                level.store(level_for(sent as f64 / blocked.as_secs_f64()), Ordering::Relaxed);
+            if let Some(throttle) = &mut throttle {
+                throttle.sent(frame.len(), starved, started.elapsed());
+                level.store(throttle.level(), Ordering::Relaxed);
             }
+            asked = Instant::now();
             Ok(())
         })
     })
-}
-
-/// The highest level at which two cores still compress source code faster than the link carries it.
-fn level_for(bytes_per_second: f64) -> Level {
-    match bytes_per_second / 1e6 {
-        ..5.0 => 6,
-        ..16.0 => 3,
-        _ => frame::FAST,
-    }
 }
 
 /// Cuts a file into what must be sent and what the box can copy from its basis.
@@ -98,7 +98,7 @@ fn spans<'a>(root: &Root, path: &'a RelPath, blob: Blob, basis: Option<&Vec<Chun
             match spans.last_mut() {
                 Some(last)
                     if last.in_basis.map(|start| start + last.length) == next.in_basis
-                        && last.sent() + next.sent() <= BATCH_BYTES =>
+                        && last.sent() + next.sent() <= PART_BYTES =>
                 {
                     last.length += next.length
                 }
@@ -108,19 +108,20 @@ fn spans<'a>(root: &Root, path: &'a RelPath, blob: Blob, basis: Option<&Vec<Chun
         spans.last().is_some_and(|last| last.offset + last.length == blob.size).then_some(spans)
     });
     let whole = (0..blob.size.max(1))
-        .step_by(BATCH_BYTES as usize)
-        .map(|offset| span(offset, BATCH_BYTES.min(blob.size - offset), None));
+        .step_by(PART_BYTES as usize)
+        .map(|offset| span(offset, PART_BYTES.min(blob.size - offset), None));
     compared.unwrap_or_else(|| whole.collect())
 }
 
 fn batches(spans: Vec<Span>) -> Vec<Vec<Span>> {
     let (mut batches, mut filled) = (Vec::<Vec<Span>>::new(), 0);
     for span in spans {
-        filled += span.sent();
+        let weight = if span.sent() == PART_BYTES { BATCH_BYTES } else { span.sent() };
+        filled += weight;
         match batches.last_mut() {
             Some(batch) if filled <= BATCH_BYTES && batch.len() < BATCH_FILES => batch.push(span),
             _ => {
-                filled = span.sent();
+                filled = weight;
                 batches.push(vec![span]);
             }
         }
