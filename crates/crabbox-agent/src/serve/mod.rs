@@ -84,7 +84,8 @@ impl Agent<'_> {
             self.link.flush()?;
             if let Some(workspace) = &mut self.workspace {
                 workspace.tidy(false);
-                if std::mem::take(&mut self.sweep_due) && !workspace.watch_until(self.link.as_fd(), Some(QUIET)) {
+                if self.sweep_due && !workspace.watch_until(self.link.as_fd(), Some(QUIET)) {
+                    self.sweep_due = false;
                     workspace.tidy(true);
                     sys::release_memory();
                     if !workspace.watch_until(self.link.as_fd(), Some(IDLE)) {
