@@ -25,6 +25,21 @@ fn a_write_through_an_outside_hard_link_is_seen(mode: Mode) {
     assert_eq!(app.output("cat a.txt"), "two\n");
 }
 
+#[test]
+fn a_write_that_raises_no_event_is_found_after_a_pause_on_both_sides() {
+    let (_bed, app) = Mode::Ssh.app();
+    let workspace = app.sync();
+    // Files written just now are read again by the next run, whatever the events say.
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    app.sync();
+    app.sh("ln a.txt ../late; echo two >../late");
+    workspace.sh("ln src/lib.rs ../late; echo box >../late");
+    wait_until("a scan has followed the runs", || {
+        std::thread::sleep(std::time::Duration::from_secs(4));
+        app.output("cat a.txt src/lib.rs") == "two\nsrc/lib.rs\n"
+    });
+}
+
 fn checksum_reads_everything(mode: Mode) {
     let (_bed, app) = mode.app();
     let mapped = [app.path().join("a.txt"), app.sync().path().join("src/lib.rs")].map(|path| MappedByte::of(&path));

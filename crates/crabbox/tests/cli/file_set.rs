@@ -57,7 +57,8 @@ fn submodule_contents_arrive_without_git_pointers(mode: Mode) {
     assert!(!assert_syncs(&inner).path().join(".git").is_file());
 
     app.sh("git submodule -q deinit -f vendor/lib");
-    assert_file_set(&app, ".gitmodules main.c");
+    // Its folder stays, empty, as it does here. Without one, Git would report the submodule as deleted.
+    assert_eq!(app.sync().tree().paths(), [".gitmodules", "main.c", "vendor/lib"].map(String::from).into());
 }
 
 fn growing_excludes_purge_the_box(mode: Mode) {
