@@ -1,4 +1,5 @@
 # Looks at the box before a command. Each pair of arguments is a kind of check and its subject.
+# shellcheck shell=sh
 failed=0
 
 first_line() {
