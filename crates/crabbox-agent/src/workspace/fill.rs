@@ -18,6 +18,7 @@ pub struct Fill {
     /// Where content goes that only one new file has.
     places: HashMap<Digest, (RelPath, Kind)>,
     written: Vec<(RelPath, Option<Entry>)>,
+    time: Option<SystemTime>,
 }
 
 impl Fill {
@@ -30,7 +31,9 @@ impl Fill {
         let created =
             cursor.make(folder, |_| Ok(())).ok().and_then(|folder| fs::openat(folder, name, flags, mode).ok());
         let Some(mut file) = created.map(File::from) else { return Ok(None) };
-        file.write_all(bytes).context("write", path)?;
+        file.write_all(bytes)
+            .and_then(|()| self.time.map_or(Ok(()), |time| file.set_modified(time)))
+            .context("write", path)?;
         let stat = Stat::from(fs::fstat(&file).context("write", path)?);
         Ok(Some((path.clone(), Some(Entry { stat, digest: Some(digest), settled: false }))))
     }
@@ -58,6 +61,7 @@ impl Workspace {
         Ok(Fill {
             places: new.into_iter().map(|(path, blob)| (blob.digest, (path.clone(), blob.kind))).collect(),
             written: Vec::new(),
+            time: stage.time,
         })
     }
 

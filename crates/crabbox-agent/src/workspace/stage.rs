@@ -6,6 +6,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use crabbox_tree::{Blob, Chunk, Context, Digest, Kind, RelPath, Result, Root, chunks_of, digest_of, remove_all, sys};
 use crabbox_wire::Piece;
@@ -27,6 +28,8 @@ pub struct Stage {
     partial: Option<Checked>,
     /// The earlier versions that pieces may refer to.
     bases: HashMap<RelPath, File>,
+    /// The time that files get, if not the moment when each is placed.
+    pub time: Option<SystemTime>,
 }
 
 /// A file that is digested as it is written.
@@ -43,8 +46,8 @@ impl Write for Checked {
 }
 
 impl Stage {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, folder: None, ready: Mutex::default(), partial: None, bases: HashMap::new() }
+    pub fn new(path: PathBuf, time: Option<SystemTime>) -> Self {
+        Self { path, folder: None, ready: Mutex::default(), partial: None, bases: HashMap::new(), time }
     }
 
     pub fn path(&self) -> &Path {
@@ -126,13 +129,15 @@ impl Stage {
             set_run_bit(&fs::openat(stage, &staged, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?.into(), true)?;
         }
         // Content may have been staged before the last build, which must not look newer.
-        let now = Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
+        let given =
+            self.time.and_then(|time| Timespec::try_from(time.duration_since(SystemTime::UNIX_EPOCH).ok()?).ok());
+        let now = given.unwrap_or(Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW });
         fs::utimensat(stage, &staged, &Timestamps { last_access: now, last_modification: now }, AtFlags::empty())?;
         Ok(fs::renameat(stage, &staged, folder, name)?)
     }
 
     pub fn clear(&mut self) -> Result<()> {
-        *self = Self::new(self.path.clone());
+        *self = Self::new(self.path.clone(), self.time);
         remove_all(&self.path)
     }
 

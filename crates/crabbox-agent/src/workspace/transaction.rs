@@ -60,9 +60,12 @@ impl Workspace {
         }
         // The box's scan overlaps with whatever the client still has to send.
         self.monitor.suspects(&self.root, &mut self.index);
+        // Git reads again every file that is as new as its index, so a first sync dates them all from its own start.
+        let started = lock.metadata().and_then(|signed| signed.modified()).ok();
+        let time = started.filter(|_| self.index.entries().is_empty());
         Ok(Ok(Transaction {
             draft: Draft::default(),
-            stage: Stage::new(self.layout.state.join("stage")),
+            stage: Stage::new(self.layout.state.join("stage"), time),
             git: GitSync::default(),
             blobs: HashMap::new(),
             fill: Fill::default(),
