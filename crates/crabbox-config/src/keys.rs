@@ -9,6 +9,9 @@ use crate::value::{Key, Spec, choice};
 
 choice!(Source { Git = "git", Directory = "directory" });
 choice!(SeedSource { Origin = "origin", Local = "local" });
+choice!(Architecture { Amd64 = "amd64", Arm64 = "arm64" });
+choice!(Os { Ubuntu2604 = "ubuntu:26.04", Ubuntu2404 = "ubuntu:24.04" });
+choice!(Market { Spot = "spot", OnDemand = "on-demand" });
 
 macro_rules! keys {
     ($($constant:ident: $type:ty = $name:literal $(.$option:ident($($argument:expr)?))*;)+) => {
@@ -22,6 +25,9 @@ keys! {
     PROVIDER: Option<String> = "provider".env("PROVIDER");
     PROFILE: String = "profile".env("PROFILE").default(&["default"]);
     CLASS: String = "class".env("DEFAULT_CLASS").default(&["beast"]);
+    SERVER_TYPE: Option<String> = "serverType".env("SERVER_TYPE");
+    ARCHITECTURE: Architecture = "architecture".env("ARCH").default(&["amd64"]);
+    OS: Os = "os".env("OS").default(&["ubuntu:26.04"]);
     WORK_ROOT: Option<String> = "workRoot".env("WORK_ROOT").needs_trust();
     TTL: Option<Duration> = "lease.ttl".also(&["ttl"]).env("TTL");
     IDLE_TIMEOUT: Duration = "lease.idleTimeout".also(&["idleTimeout"]).env("IDLE_TIMEOUT").default(&["30m"]);
@@ -67,6 +73,8 @@ keys! {
     STATIC_WORK_ROOT: Option<String> = "static.workRoot".env("STATIC_WORK_ROOT").needs_trust();
     STATIC_ID: Option<String> = "static.id".env("STATIC_ID").needs_trust();
     STATIC_NAME: Option<String> = "static.name".env("STATIC_NAME").needs_trust();
+
+    CAPACITY_MARKET: Market = "capacity.market".env("CAPACITY_MARKET").default(&["spot"]);
 }
 
 pub(crate) static TOP: Table = Table {

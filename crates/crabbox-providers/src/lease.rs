@@ -1,12 +1,16 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crabbox_config::keys;
+use crabbox_wire::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::Context;
+use crate::{Context, names};
 
 pub(crate) const FORMAT: u32 = 1;
+const NEW_BOX_WORK_ROOT: &str = "/work/crabbox";
+const NEW_BOX_TTL: Duration = Duration::from_secs(90 * 60);
 
 /// A box that this user holds. It is stored as JSON, and a field that is added later needs a default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,19 +32,56 @@ pub struct Lease {
     pub ttl_seconds: Option<u64>,
     pub work_root: String,
     pub address: Address,
+    #[serde(default)]
+    pub machine: Machine,
 }
 
 /// What is not set here is left to ssh's own config.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Address {
     pub host: String,
     pub user: Option<String>,
     pub port: Option<u16>,
+    pub fallback_ports: Vec<u16>,
+    /// The file of the private key.
     pub key: Option<String>,
+    /// The key that a new box lets in, as `authorized_keys` writes it.
+    pub public_key: Option<String>,
+    /// The box's own key, in the same form.
+    pub host_key: Option<String>,
+}
+
+/// What a provider has made for a lease.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Machine {
+    /// The provider's id for it. Empty until it exists.
+    pub id: String,
+    pub name: String,
+    pub class: String,
+    pub server_type: String,
+    pub region: String,
+    pub market: String,
+    /// The candidates that were refused before this one.
+    pub attempts: Vec<Attempt>,
+    /// What else the provider needs to reach or remove it. No secret goes here.
+    pub details: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Attempt {
+    pub region: String,
+    pub server_type: String,
+    pub market: String,
+    /// `capacity`, `quota` or `policy`.
+    pub category: String,
+    pub message: String,
 }
 
 impl Lease {
-    pub(crate) fn new(
+    pub fn new(
         context: Context,
         provider: &str,
         id: String,
@@ -62,7 +103,18 @@ impl Lease {
             ttl_seconds: config.get(&keys::TTL).map(whole_seconds),
             work_root,
             address,
+            machine: Machine::default(),
         }
+    }
+
+    /// The draft for a box that is made for the lease. It always has a time to live.
+    pub fn for_new_box(context: Context, provider: &str, id: &str, slug: Option<&str>) -> Result<Self> {
+        let (config, slug) = (context.config, names::slug(id, slug)?);
+        let machine =
+            Machine { name: names::machine(id, &slug), class: config.get(&keys::CLASS), ..Machine::default() };
+        let work_root = config.get(&keys::WORK_ROOT).unwrap_or_else(|| NEW_BOX_WORK_ROOT.into());
+        let lease = Self::new(context, provider, id.into(), slug, work_root, Address::default());
+        Ok(Self { ttl_seconds: lease.ttl_seconds.or(Some(NEW_BOX_TTL.as_secs())), machine, ..lease })
     }
 
     pub fn idle_timeout(&self) -> Duration {

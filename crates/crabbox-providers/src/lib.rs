@@ -5,24 +5,27 @@
 //! ```no_run
 //! # fn example(context: crabbox_providers::Context) -> crabbox_wire::Result<()> {
 //! let provider = crabbox_providers::select(context.config)?;
-//! let lease = provider.acquire(context, None)?;
+//! let mut lease = provider.draft(context, &crabbox_providers::names::mint_id(), None)?;
+//! provider.create(context, &mut lease)?;
 //! let pipe = provider.pipe(context, &lease)?;
-//! provider.release(&lease)
+//! provider.release(context, &lease)
 //! # }
 //! ```
 
 mod lease;
 mod local;
-mod names;
-mod ssh;
+pub mod names;
+pub mod ssh;
 mod store;
+pub mod watchdog;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crabbox_config::{Config, Places, keys};
 use crabbox_wire::{FailureKind, Result};
-pub use lease::{Address, Lease};
+pub use lease::{Address, Attempt, Lease, Machine};
 use serde::{Deserialize, Serialize};
 pub use store::{InUse, Store};
 
@@ -35,6 +38,10 @@ pub struct Context<'a> {
     pub places: &'a Places,
     /// The checkout, or else the current folder. Relative paths in settings start here.
     pub root: &'a Path,
+    /// Where credentials and `PATH` are looked up.
+    pub variables: &'a BTreeMap<OsString, OsString>,
+    /// Hears what the user must know, such as a move to another machine type.
+    pub announce: &'a (dyn Fn(&str) + Sync),
 }
 
 /// How to start the agent on a box.
@@ -52,21 +59,55 @@ pub enum Pipe {
     },
 }
 
+/// What becomes of a box when its lease expires.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It is the user's own. Only the lease's processes end.
+    Stays,
+    /// It removes itself.
+    Vanishes,
+    /// It stops, but only a release removes it, and it may be billed until then.
+    Lingers,
+}
+
 pub trait Provider: Sync {
     fn name(&self) -> &'static str;
 
-    /// Gets a box. It need not be reachable yet.
-    fn acquire(&self, context: Context, slug: Option<&str>) -> Result<Lease>;
+    fn ending(&self, _: Context) -> Ending {
+        Ending::Stays
+    }
+
+    /// Describes a lease, and makes nothing. It is recorded before [`Self::create`], so that a crash leaks no box.
+    fn draft(&self, context: Context, id: &str, slug: Option<&str>) -> Result<Lease>;
+
+    /// Makes the box, and notes it in the lease. Called again, it finds the same box. That need not be reachable yet.
+    fn create(&self, _: Context, _: &mut Lease) -> Result<()> {
+        Ok(())
+    }
 
     /// Adds what the lease was made with to the config, under the environment and the flags.
     fn recall(&self, lease: &Lease, config: &mut Config) -> Result<()>;
 
     fn pipe(&self, context: Context, lease: &Lease) -> Result<Pipe>;
 
+    /// Called when the box cannot be reached. It mends what it can, such as a firewall rule for an address that has
+    /// changed, and says whether it did. If the box is gone or cannot start, it fails in the provider's words.
+    fn restore(&self, _: Context, _: &Lease) -> Result<bool> {
+        Ok(false)
+    }
+
     /// A command that opens a shell on the box.
     fn shell_command(&self, context: Context, lease: &Lease) -> Result<Vec<OsString>>;
 
-    fn release(&self, lease: &Lease) -> Result<()>;
+    /// Removes all that was made for the lease, even by a [`Self::create`] that never returned. It can be repeated.
+    fn release(&self, _: Context, _: &Lease) -> Result<()> {
+        Ok(())
+    }
+
+    /// The leases that the provider has anything for, recorded here or not, as far as its labels describe them.
+    fn inventory(&self, _: Context) -> Result<Vec<Lease>> {
+        Ok(Vec::new())
+    }
 }
 
 pub fn by_name(name: &str) -> Result<&'static dyn Provider> {

@@ -14,11 +14,10 @@ impl Provider for Local {
         "local"
     }
 
-    fn acquire(&self, context: Context, slug: Option<&str>) -> Result<Lease> {
-        let id = names::mint_id();
-        let (slug, work_root) = (names::slug(&id, slug)?, work_root(context).to_string_lossy().into_owned());
+    fn draft(&self, context: Context, id: &str, slug: Option<&str>) -> Result<Lease> {
+        let (slug, work_root) = (names::slug(id, slug)?, work_root(context).to_string_lossy().into_owned());
         let address = Address { host: "localhost".into(), ..Address::default() };
-        Ok(Lease::new(context, self.name(), id, slug, work_root, address))
+        Ok(Lease::new(context, self.name(), id.into(), slug, work_root, address))
     }
 
     fn recall(&self, lease: &Lease, config: &mut Config) -> Result<()> {
@@ -41,10 +40,6 @@ impl Provider for Local {
         Err(FailureKind::Usage
             .because(format!("{} is on this machine, so there is nothing to ssh to", lease.id))
             .hint("`crabbox list` shows its folders"))
-    }
-
-    fn release(&self, _: &Lease) -> Result<()> {
-        Ok(())
     }
 }
 

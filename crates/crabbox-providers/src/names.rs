@@ -25,6 +25,10 @@ pub fn slug(id: &str, requested: Option<&str>) -> Result<String> {
     }
 }
 
+pub fn machine(id: &str, slug: &str) -> String {
+    format!("crabbox-{slug}-{:08x}", fnv1a(id))
+}
+
 pub fn normalize(name: &str) -> String {
     let words = name.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-").to_ascii_lowercase()

@@ -28,7 +28,7 @@ impl Provider for Ssh {
         "ssh"
     }
 
-    fn acquire(&self, context: Context, slug: Option<&str>) -> Result<Lease> {
+    fn draft(&self, context: Context, _: &str, slug: Option<&str>) -> Result<Lease> {
         let (config, address) = (context.config, address(context)?);
         let id = config.get(&keys::STATIC_ID).unwrap_or_else(|| format!("static_{}", names::normalize(&address.host)));
         if !store::is_id(&id) {
@@ -44,7 +44,7 @@ impl Provider for Ssh {
     }
 
     fn recall(&self, lease: &Lease, config: &mut Config) -> Result<()> {
-        let Address { host, user, port, key } = &lease.address;
+        let Address { host, user, port, key, .. } = &lease.address;
         if config.get(&keys::STATIC_HOST).is_some_and(|configured| configured != *host) {
             // Those settings describe another host.
             config.forget("static.");
@@ -59,21 +59,21 @@ impl Provider for Ssh {
 
     fn pipe(&self, context: Context, _: &Lease) -> Result<Pipe> {
         let address = address(context)?;
-        let fallbacks = context.config.get(&keys::SSH_FALLBACK_PORTS).into_iter().map(|port| Some(port.get()));
-        let ports = std::iter::once(address.port).chain(fallbacks.filter(|port| *port != address.port));
-        let options = LINK_OPTIONS.map(|option| format!("-o{option}"));
-        // A bare `sh` means the same to every login shell.
-        let route = |port| [command(&Address { port, ..address.clone() }, &options), vec!["sh".into()]].concat();
-        Ok(Pipe::Shell { routes: ports.map(route).collect(), work_root: work_root(context.config), host: address.host })
+        Ok(Pipe::Shell { routes: routes(&address, &[]), work_root: work_root(context.config), host: address.host })
     }
 
     fn shell_command(&self, context: Context, _: &Lease) -> Result<Vec<OsString>> {
         Ok(command(&address(context)?, &[]))
     }
+}
 
-    fn release(&self, _: &Lease) -> Result<()> {
-        Ok(())
-    }
+/// One for each port. `options` come first, so they win.
+pub fn routes(address: &Address, options: &[String]) -> Vec<Vec<OsString>> {
+    let fallbacks = address.fallback_ports.iter().copied().map(Some).filter(|port| *port != address.port);
+    let options = [options, &LINK_OPTIONS.map(|option| format!("-o{option}"))].concat();
+    // A bare `sh` means the same to every login shell.
+    let route = |port| [command(&Address { port, ..address.clone() }, &options), vec!["sh".into()]].concat();
+    std::iter::once(address.port).chain(fallbacks).map(route).collect()
 }
 
 fn address(context: Context) -> Result<Address> {
@@ -93,7 +93,9 @@ fn address(context: Context) -> Result<Address> {
         key: config
             .get(&keys::SSH_KEY)
             .map(|key| context.places.resolve(&key, context.root).to_string_lossy().into_owned()),
+        fallback_ports: config.get(&keys::SSH_FALLBACK_PORTS).into_iter().map(Into::into).collect(),
         host,
+        ..Address::default()
     })
 }
 
@@ -103,7 +105,7 @@ fn work_root(config: &Config) -> String {
     if path == "~" { "." } else { path.strip_prefix("~/").unwrap_or(path) }.to_owned()
 }
 
-fn command(address: &Address, options: &[String]) -> Vec<OsString> {
+pub fn command(address: &Address, options: &[String]) -> Vec<OsString> {
     let mut words = vec!["ssh".to_owned()];
     words.extend(options.iter().cloned());
     words.extend(address.key.iter().flat_map(|key| ["-i".into(), key.clone(), "-oIdentitiesOnly=yes".into()]));

@@ -10,6 +10,8 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 pub enum FailureKind {
     Other = 1,
     Usage = 2,
+    /// A provider's or a coordinator's credentials are missing or refused.
+    Credentials = 3,
     NotFound = 4,
     Unreachable = 5,
     Sync = 6,

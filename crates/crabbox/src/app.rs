@@ -89,6 +89,8 @@ impl App {
             config: &self.config,
             places: &self.around.places,
             root: self.root.as_ref().unwrap_or(&self.around.here),
+            variables: &self.around.variables,
+            announce: &|text| output::say(text),
         }
     }
 

@@ -41,7 +41,7 @@ impl Held {
     /// Gets a box, and does not record the lease yet. A static host that is leased already keeps that lease.
     pub fn acquire(app: App, slug: Option<&str>) -> Result<Self> {
         let provider = crabbox_providers::select(&app.config)?;
-        let mut lease = provider.acquire(app.context(), slug)?;
+        let mut lease = provider.draft(app.context(), &crabbox_providers::names::mint_id(), slug)?;
         let earlier = app.store().get(&lease.id)?.filter(|earlier| !earlier.has_expired());
         if let Some(earlier) = earlier.as_ref().filter(|_| slug.is_none()) {
             lease.slug.clone_from(&earlier.slug);
@@ -128,7 +128,7 @@ impl Held {
                 Err(failure) => output::warn(format!("{failure}; whatever runs there was not ended")),
             }
         }
-        self.provider.release(&self.lease)?;
+        self.provider.release(self.app.context(), &self.lease)?;
         if self.is_recorded { self.app.store().remove(&self.lease) } else { Ok(()) }
     }
 

@@ -52,7 +52,7 @@ fn show(mut app: App, place: &BoxFlags, as_json: bool) -> Result<()> {
 fn set_host(mut app: App, host: Option<&str>) -> Result<()> {
     if let Some(host) = host {
         app.config.set(&keys::STATIC_HOST, host, Layer::Flag, "set-host")?;
-        crabbox_providers::by_name("ssh")?.acquire(app.context(), None)?;
+        crabbox_providers::by_name("ssh")?.draft(app.context(), "", None)?;
     }
     let root = app.root()?;
     remember_host(&app.around.places, root, host)?;

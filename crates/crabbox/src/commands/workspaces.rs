@@ -68,7 +68,8 @@ pub fn cleanup(app: App, args: &CleanupArgs) -> Result<()> {
         }
         if held.is_recorded && held.lease.has_expired() {
             if !args.dry_run {
-                held.provider.release(&held.lease).and_then(|()| held.app.store().remove(&held.lease))?;
+                held.provider.release(held.app.context(), &held.lease)?;
+                held.app.store().remove(&held.lease)?;
             }
             output::print_lines([format!("{verb} lease={} slug={} reason=expired", held.lease.id, held.lease.slug)])?;
         }

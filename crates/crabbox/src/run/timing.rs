@@ -134,7 +134,7 @@ impl Timing {
             ended.as_ref().err().filter(|_| self.interrupted_by.is_none()).map(|failure| match failure.kind {
                 FailureKind::Unreachable => ("ssh", "true"),
                 FailureKind::Sync => ("sync", "unknown"),
-                FailureKind::Usage | FailureKind::NotFound => ("unknown", "false"),
+                FailureKind::Usage | FailureKind::Credentials | FailureKind::NotFound => ("unknown", "false"),
                 FailureKind::Other | FailureKind::Remote => ("unknown", "unknown"),
             });
         let phase = |&(name, time, skipped): &(_, Duration, Option<&str>)| {

@@ -25,7 +25,7 @@ fn disguise(bed: &Testbed, system: &str, more: &str) {
 
 /// Runs `crabbox agent build` with this machine's Rust, and a state folder that lasts, so that cargo repeats no work.
 fn build_agent(machine: &str, output: &Path) {
-    let tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/cross-tools/bin");
+    let tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/tools/cross/bin");
     assert!(tools.is_dir(), "cargo-zigbuild is missing; run scripts/setup/cross");
     let mut build = std::process::Command::new(env!("CARGO_BIN_EXE_crabbox"));
     build.args(["agent", "build", machine, "--output"]).arg(output).current_dir("/");

@@ -1,0 +1,1 @@
+//! A GitHub Actions workflow as a plan of steps, and running them.

@@ -1,0 +1,1 @@
+//! The records and messages that a coordinator and its clients share.

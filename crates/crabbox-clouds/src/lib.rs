@@ -1,0 +1,1 @@
+//! Boxes from Hetzner and AWS.

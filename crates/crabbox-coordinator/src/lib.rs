@@ -1,0 +1,1 @@
+//! A team's server for leases, runs and spending.
