@@ -17,7 +17,7 @@ use crate::connect::Connection;
 use crate::keeper::socket::{self, Ask, Message};
 use crate::keeper::{Answer, Caller, Keeper, Query};
 use crate::loan::Lender;
-use crate::{Done, Event, Interrupts, Job, Loan, Program, Request, Source, Tree};
+use crate::{Done, Event, Interrupts, Job, Lane, Loan, Program, Request, Source, Tree};
 
 /// An interrupted job gets this long to say farewell to a command that it has just started.
 const PARTING: Duration = Duration::from_millis(200);
@@ -31,6 +31,8 @@ pub struct Access {
     pub state: PathBuf,
     /// This process syncs more than once, so without a keeper it follows file events itself.
     pub is_lasting: bool,
+    /// Where there is no keeper, syncs bring this snapshot, and not the checkout as it is now.
+    pub lane: Option<Lane>,
 }
 
 type Lent = (Done, [File; 2], Lender);
@@ -105,7 +107,10 @@ impl Access {
 
     fn here(&self) -> Arc<Keeper> {
         static KEEPER: OnceLock<Arc<Keeper>> = OnceLock::new();
-        KEEPER.get_or_init(|| Keeper::new(self.program.clone())).clone()
+        self.lane
+            .as_ref()
+            .map_or_else(|| KEEPER.get_or_init(|| Keeper::new(self.program.clone())), |lane| &lane.0)
+            .clone()
     }
 }
 

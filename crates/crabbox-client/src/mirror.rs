@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use crabbox_source::Checkout;
-use crabbox_tree::{History, Index, Journal, RelPath, TreeId, observe_all, subtree};
+use crabbox_tree::{Digest, Error, History, Index, Journal, RelPath, TreeId, observe_all, subtree};
 use crabbox_wire::{Result, Verify, Workspace};
 use itertools::{EitherOrBoth, Itertools};
 
+use crate::upload::Frames;
 use crate::{Source, source_failure};
 
 pub struct Mirror {
@@ -20,6 +22,14 @@ pub struct Mirror {
     /// Where the index may be behind the listing.
     stale: BTreeSet<RelPath>,
     unsaved: BTreeSet<RelPath>,
+    frozen: Option<Frozen>,
+}
+
+/// The index and Git's state stay as they are, for a [`crate::Snapshot`].
+struct Frozen {
+    git: Option<Digest>,
+    frames: Arc<Frames>,
+    is_sealed: bool,
 }
 
 impl Mirror {
@@ -28,7 +38,16 @@ impl Mirror {
         // The saved index only spares reading every file, so one that cannot be read is done without.
         let _ = journal.catch_up(&mut index);
         let (checkout, saved) = (open_checkout(source)?, index.id());
-        Ok(Self { checkout, index, history: History::default(), saved, journal, stale: [].into(), unsaved: [].into() })
+        Ok(Self {
+            checkout,
+            index,
+            history: History::default(),
+            saved,
+            journal,
+            stale: [].into(),
+            unsaved: [].into(),
+            frozen: None,
+        })
     }
 
     /// Starts over with another checkout if the settings have changed, and says whether it did. The digests stay.
@@ -46,6 +65,9 @@ impl Mirror {
     }
 
     pub fn list(&mut self, verify: Verify) -> Result<()> {
+        if self.frozen.is_some() {
+            return Ok(());
+        }
         if verify != Verify::Events {
             self.checkout.suspect_everything();
         }
@@ -57,6 +79,9 @@ impl Mirror {
 
     /// Reads the files that are new or may have changed.
     pub fn digest(&mut self) -> Result<()> {
+        if self.frozen.is_some() {
+            return Ok(());
+        }
         // A file that has changed since it was listed may have left the set, or become a folder.
         for _ in 0..3 {
             let moved_on = self.follow_listing()?;
@@ -67,6 +92,50 @@ impl Mirror {
             self.list(Verify::Events)?;
         }
         Ok(())
+    }
+
+    /// The id of Git's state; none if the box gets no repository.
+    pub fn git_state(&mut self) -> Result<Option<Digest>> {
+        match &self.frozen {
+            Some(frozen) => Ok(frozen.git),
+            None => self.checkout.git_state().map_err(source_failure),
+        }
+    }
+
+    /// Notes that these files no longer matched their digests when they were sent.
+    pub fn distrust(&mut self, paths: &[&RelPath]) -> Result<()> {
+        paths.iter().for_each(|path| self.index.distrust(path));
+        match self.frozen.as_ref().zip(paths.first()) {
+            Some((frozen, &path)) if frozen.is_sealed => Err(Error::Unstable(path.clone()).into()),
+            Some(_) => self.refreeze(),
+            None => Ok(()),
+        }
+    }
+
+    /// Digests what is listed, and then looks at the checkout no more.
+    pub fn freeze(&mut self) -> Result<()> {
+        self.digest()?;
+        self.frozen = Some(Frozen { git: self.git_state()?, frames: Arc::default(), is_sealed: false });
+        Ok(())
+    }
+
+    pub fn refreeze(&mut self) -> Result<()> {
+        self.frozen = None;
+        self.list(Verify::Events).and_then(|()| self.freeze())
+    }
+
+    pub fn seal(&mut self) -> Result<()> {
+        // A scan that failed has left it thawed.
+        if self.frozen.is_none() {
+            self.refreeze()?;
+        }
+        self.frozen.iter_mut().for_each(|frozen| frozen.is_sealed = true);
+        Ok(())
+    }
+
+    /// What the syncs of a frozen index share.
+    pub fn frames(&self) -> Option<Arc<Frames>> {
+        self.frozen.as_ref().map(|frozen| frozen.frames.clone())
     }
 
     pub fn save(&mut self) {

@@ -106,6 +106,7 @@ impl App {
             runtime_dir: self.around.variable("XDG_RUNTIME_DIR").map(PathBuf::from),
             state: self.around.places.state.clone(),
             is_lasting: self.is_lasting,
+            lane: None,
         })
     }
 

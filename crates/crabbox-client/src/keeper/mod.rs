@@ -34,7 +34,7 @@ const SETTLING: Duration = Duration::from_millis(100);
 pub(crate) struct Keeper {
     pub program: Program,
     pub pool: Pool,
-    mirror: Mutex<Option<Mirror>>,
+    mirror: Arc<Mutex<Option<Mirror>>>,
     bell: Bell,
     boxes: Mutex<HashMap<Pipe, Known>>,
 }
@@ -52,13 +52,16 @@ pub(crate) struct MirrorGuard<'a>(MutexGuard<'a, Option<Mirror>>);
 
 impl Keeper {
     pub fn new(program: Program) -> Arc<Self> {
-        Arc::new(Self {
-            program,
-            pool: Pool::default(),
-            mirror: Mutex::default(),
-            bell: Bell::default(),
-            boxes: Mutex::default(),
-        })
+        Self::with(program, Arc::default())
+    }
+
+    /// A keeper of the same index, with no connections and no knowledge of any box.
+    pub fn sibling(&self) -> Arc<Self> {
+        Self::with(self.program.clone(), self.mirror.clone())
+    }
+
+    fn with(program: Program, mirror: Arc<Mutex<Option<Mirror>>>) -> Arc<Self> {
+        Arc::new(Self { program, pool: Pool::default(), mirror, bell: Bell::default(), boxes: Mutex::default() })
     }
 
     /// Does the job, and hands over the connection that it was done on.

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 
-use crabbox_source::{Checkout, Parcel};
+use crabbox_source::Parcel;
 use crabbox_tree::{Context, Digest, digest_of};
 use crabbox_wire::{Failure, GitRound, GitState, Holdings, Oid, Part, Result};
 
 use super::exchange::{Exchange, Stop};
+use crate::mirror::Mirror;
 use crate::source_failure;
 
 const CHUNK: u64 = 1 << 20;
@@ -40,14 +41,9 @@ pub struct GitPlan {
 
 impl GitPlan {
     /// `known` becomes what the box will hold once it has the round. A box of which nothing is known is only asked.
-    pub fn make(
-        checkout: &mut Checkout,
-        known: &mut KnownGit,
-        purges: bool,
-        asked: &HashSet<Oid>,
-    ) -> Result<Option<Self>> {
-        let Some(id) = checkout.git_state().map_err(source_failure)? else { return Ok(None) };
-        let assumes = known.holdings.as_ref().map(|(_, id)| *id);
+    pub fn make(mirror: &mut Mirror, known: &mut KnownGit, purges: bool, asked: &HashSet<Oid>) -> Result<Option<Self>> {
+        let Some(id) = mirror.git_state()? else { return Ok(None) };
+        let (checkout, assumes) = (&mirror.checkout, known.holdings.as_ref().map(|(_, id)| *id));
         if !purges && (known.state == Some(id) || assumes.is_none()) {
             return Ok(Some(Self { id, assumes, parcel: None }));
         }

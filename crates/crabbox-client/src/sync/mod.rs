@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crabbox_source::{Guardrail, Listing, Metric, Scope, Status, Summary, human_bytes};
+use crabbox_source::{Checkout, Guardrail, Limits, Listing, Metric, Scope, Status, Summary, human_bytes};
 use crabbox_wire::{Cause, Failure, FailureKind, Request, Result, Run, Verify, Viewer, Workspace};
 use itertools::Itertools;
 
@@ -102,13 +102,8 @@ impl Sync<'_, '_> {
             self.caller
                 .tell(Event::Warning(format!("this checkout is scanned on every run; raise {setting} to avoid that")));
         }
-        let (listing, guardrail) = (mirror.checkout.listing(), mirror.checkout.guardrail(&self.job.limits));
-        if guardrail.status() == Status::Failed {
-            return Err(FailureKind::Sync
-                .because(format!("the sync is too large: {}", too_large(listing, &guardrail)))
-                .hint("exclude what does not belong (`crabbox sync-plan` shows it), or pass --force-sync-large"));
-        }
-        self.summary = Some(listing.summary());
+        check_size(&mirror.checkout, &self.job.limits)?;
+        self.summary = Some(mirror.checkout.listing().summary());
         self.phases.list += started.elapsed();
         Ok(())
     }
@@ -162,6 +157,16 @@ impl Sync<'_, '_> {
     fn in_doubt(&self, failure: Failure) -> Failure {
         if self.may_have_started { crate::session::unknown(failure) } else { failure }
     }
+}
+
+pub fn check_size(checkout: &Checkout, limits: &Limits) -> Result<()> {
+    let guardrail = checkout.guardrail(limits);
+    if guardrail.status() != Status::Failed {
+        return Ok(());
+    }
+    Err(FailureKind::Sync
+        .because(format!("the sync is too large: {}", too_large(checkout.listing(), &guardrail)))
+        .hint("exclude what does not belong (`crabbox sync-plan` shows it), or pass --force-sync-large"))
 }
 
 fn too_large(listing: &Listing, guardrail: &Guardrail) -> String {

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use crabbox_source::{Amount, human_bytes};
 use crabbox_tree::{Blob, BucketSet, Buckets, Change, Chunk, RelPath, Root, TreeId};
@@ -13,7 +14,7 @@ use super::git::{GitPlan, KnownGit};
 use crate::Event;
 use crate::keeper::Known;
 use crate::mirror::Mirror;
-use crate::upload::{Throttle, upload};
+use crate::upload::{Frames, Throttle, upload};
 
 /// Up to this much changed content goes unasked. Beyond it, a round trip to learn what the box lacks is cheap.
 const UNASKED: u64 = 4 << 20;
@@ -48,6 +49,7 @@ pub struct Round {
     emptied: Option<BucketSet>,
     changes: Vec<Change>,
     bases: HashMap<RelPath, Vec<Chunk>>,
+    shared: Option<Arc<Frames>>,
 }
 
 /// What a round is for.
@@ -87,12 +89,9 @@ impl Round {
         if id == TreeId::EMPTY && (matches!(base, Base::Buckets(_)) || known.git.is_unknown()) {
             known.git = KnownGit::holding(Default::default());
         }
-        let git = if purpose.sets_git {
-            GitPlan::make(&mut mirror.checkout, &mut known.git, purges, &asked.objects)?
-        } else {
-            None
-        };
+        let git = if purpose.sets_git { GitPlan::make(mirror, &mut known.git, purges, &asked.objects)? } else { None };
 
+        let (index, shared) = (&mirror.index, mirror.frames());
         let new = || changes.iter().filter_map(|(path, blob)| Some((path.clone(), (*blob)?)));
         let changed = Amount { files: new().count() as u64, bytes: new().map(|(_, blob)| blob.size).sum() };
         let limit =
@@ -109,7 +108,7 @@ impl Round {
             .map(|(blob, path)| (path, blob));
         let mut seen = HashSet::new();
         let content = wanted.chain(unheld().filter(|_| guesses)).filter(|(_, blob)| seen.insert(blob.digest)).collect();
-        Ok(Self { tree: Some(index.id()), changed, content, git, emptied, changes, bases: asked.bases })
+        Ok(Self { tree: Some(index.id()), changed, content, git, emptied, changes, bases: asked.bases, shared })
     }
 
     pub fn send(self, exchange: &mut Exchange, root: &Path) -> Result<(), Stop> {
@@ -124,7 +123,8 @@ impl Round {
         }
         let root = Root::open(root).map_err(Failure::from)?;
         exchange.caller.tell(Event::Progress(sent, total));
-        let uploaded = upload(&root, &self.content, &self.bases, throttle, |frame, content| {
+        let shared = self.shared.as_deref().filter(|_| exchange.compresses);
+        let uploaded = upload(&root, &self.content, &self.bases, throttle, shared, |frame, content| {
             exchange.send_frame(frame).map_err(Some)?;
             sent += content;
             exchange.caller.tell(Event::Progress(sent, total));

@@ -121,9 +121,7 @@ impl Sync<'_, '_> {
                 .map_or(restless.caused_by(Cause::Unstable), |path| Error::Unstable((*path).clone()).into()));
         }
         if self.job.sync {
-            let mut mirror = self.keeper.mirror(&self.job.source)?;
-            refused.into_iter().for_each(|path| mirror.index.distrust(path));
-            drop(mirror);
+            self.keeper.mirror(&self.job.source)?.distrust(&refused)?;
             self.list(Verify::Events).and_then(|()| self.digest())?;
         }
         Ok(())

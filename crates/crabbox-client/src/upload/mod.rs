@@ -1,5 +1,6 @@
 //! Sends files' content. Reading, compressing and sending overlap, in bounded memory.
 
+mod frames;
 mod level;
 
 use std::collections::HashMap;
@@ -8,11 +9,12 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::mpsc;
 use std::time::Instant;
 
-use crabbox_tree::{Blob, Chunk, Cursor, RelPath, Root, chunks_of};
+use crabbox_tree::{Blob, Chunk, Cursor, Digest, RelPath, Root, chunks_of};
 use crabbox_wire::frame;
 use crabbox_wire::{Part, Piece, Request};
 use rayon::prelude::*;
 
+pub use self::frames::Frames;
 pub use self::level::Throttle;
 
 /// Small files are compressed together up to this size.
@@ -22,6 +24,8 @@ const PART_BYTES: u64 = 1 << 20;
 const BATCH_FILES: usize = 1024;
 /// How many batches are made at once. As many again may wait to be sent.
 const WINDOW: usize = 4;
+/// No one link can choose for a frame that several carry. This level costs little more than the fastest.
+const SHARED_LEVEL: frame::Level = 3;
 
 struct Span<'a> {
     path: &'a RelPath,
@@ -41,18 +45,23 @@ pub fn upload<E>(
     files: &[(RelPath, Blob)],
     bases: &HashMap<RelPath, Vec<Chunk>>,
     mut throttle: Option<Throttle>,
+    shared: Option<&Frames>,
     mut send: impl FnMut(&[u8], u64) -> Result<(), E>,
 ) -> Result<(), E> {
     let level = AtomicI32::new(throttle.as_ref().map_or(frame::PLAIN, Throttle::level));
-    let encode = |batch: &Vec<Span>| {
+    let make = |batch: &[Span], level| {
         let mut cursor = root.cursor();
         let (whole, parts): (Vec<_>, Vec<_>) =
             batch.iter().map(|span| span.read(&mut cursor)).partition(Piece::is_whole);
         let content = Part::Content(whole.into_iter().map(|piece| piece.bytes.into()).collect(), parts);
-        (
-            frame::encode(&Request::Part(content), level.load(Ordering::Relaxed)),
-            batch.iter().map(|part| part.length).sum(),
-        )
+        frame::encode(&Request::Part(content), level)
+    };
+    let encode = |batch: &Vec<Span>| {
+        let frame = match shared {
+            Some(frames) => frames.get_or_make(key(batch), || make(batch, SHARED_LEVEL)),
+            None => make(batch, level.load(Ordering::Relaxed)),
+        };
+        (frame, batch.iter().map(|part| part.length).sum())
     };
     let batches = batches(
         files
@@ -127,6 +136,13 @@ fn batches(spans: Vec<Span>) -> Vec<Vec<Span>> {
         }
     }
     batches
+}
+
+/// The same for batches that make the same frame.
+fn key(batch: &[Span]) -> Digest {
+    let spans: Vec<_> =
+        batch.iter().map(|span| (span.path, span.blob, span.offset, span.length, span.in_basis)).collect();
+    Digest::of(&frame::encode(&spans, frame::PLAIN))
 }
 
 impl Span<'_> {
