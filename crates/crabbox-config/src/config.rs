@@ -154,7 +154,8 @@ impl Config {
     }
 
     fn show(&self, spec: &Spec) -> Json {
-        let mut values = self.texts(spec).into_iter().filter_map(|text| (spec.check)(text).ok());
+        let mask = |text| if spec.is_secret { "***" } else { text };
+        let mut values = self.texts(spec).into_iter().map(mask).filter_map(|text| (spec.check)(text).ok());
         if spec.is_list { values.collect() } else { values.next().unwrap_or(Json::Null) }
     }
 

@@ -3,6 +3,7 @@
 use std::num::NonZeroU16;
 use std::time::Duration;
 
+use crate::BrokerUrl;
 use crate::entries::{Map, Table};
 use crate::remote_path::RemotePath;
 use crate::value::{Key, Spec, choice};
@@ -11,6 +12,7 @@ choice!(Source { Git = "git", Directory = "directory" });
 choice!(SeedSource { Origin = "origin", Local = "local" });
 choice!(Architecture { Amd64 = "amd64", Arm64 = "arm64" });
 choice!(Os { Ubuntu2604 = "ubuntu:26.04", Ubuntu2404 = "ubuntu:24.04" });
+choice!(BrokerMode { Managed = "managed", Registered = "registered" });
 choice!(Market { Spot = "spot", OnDemand = "on-demand" });
 
 macro_rules! keys {
@@ -31,6 +33,16 @@ keys! {
     WORK_ROOT: Option<String> = "workRoot".env("WORK_ROOT").needs_trust();
     TTL: Option<Duration> = "lease.ttl".also(&["ttl"]).env("TTL");
     IDLE_TIMEOUT: Duration = "lease.idleTimeout".also(&["idleTimeout"]).env("IDLE_TIMEOUT").default(&["30m"]);
+
+    BROKER_URL: Option<BrokerUrl> = "broker.url".also(&["coordinator"]).env("COORDINATOR").needs_trust();
+    BROKER_TOKEN: Option<String> = "broker.token".also(&["coordinatorToken"]).env("COORDINATOR_TOKEN").secret();
+    BROKER_ADMIN_TOKEN: Option<String> = "broker.adminToken".env("COORDINATOR_ADMIN_TOKEN").or_env("CRABBOX_ADMIN_TOKEN").secret();
+    BROKER_MODE: BrokerMode = "broker.mode".env("COORDINATOR_MODE").default(&["managed"]).needs_trust();
+    BROKER_PROVIDER: Option<String> = "broker.provider";
+    BROKER_LOGIN_ORIGINS: Vec<BrokerUrl> = "broker.loginRedirectOrigins".needs_trust();
+    ACCESS_CLIENT_ID: Option<String> = "broker.access.clientId".env("ACCESS_CLIENT_ID").or_env("CF_ACCESS_CLIENT_ID").secret();
+    ACCESS_CLIENT_SECRET: Option<String> = "broker.access.clientSecret".env("ACCESS_CLIENT_SECRET").or_env("CF_ACCESS_CLIENT_SECRET").secret();
+    ACCESS_TOKEN: Option<String> = "broker.access.token".env("ACCESS_TOKEN").or_env("CF_ACCESS_TOKEN").secret();
 
     SYNC_SOURCE: Source = "sync.source".env("SYNC_SOURCE").default(&["git"]);
     SYNC_EXCLUDE: Vec<String> = "sync.exclude".also(&["sync.excludes"]).appends();

@@ -13,7 +13,9 @@
 //! # Ok::<(), crabbox_wire::Failure>(())
 //! ```
 
+mod broker;
 mod config;
+mod edit;
 pub mod entries;
 mod file;
 pub mod keys;
@@ -24,7 +26,9 @@ mod trust;
 mod value;
 mod yaml;
 
+pub use broker::{BrokerUrl, TOKEN_COMMAND};
 pub use config::{Config, Item, Layer, Origin};
+pub use edit::edit;
 pub use load::{Loaded, Repository, load, remember_host};
 pub use places::Places;
 pub use remote_path::{Glob, RemotePath, Transfer};

@@ -95,11 +95,14 @@ fn stack(places: &Places, variables: &Variables, root: &Path, identity: &Path) -
         all.settings.extend(file.settings);
         all.warnings.extend(file.warnings);
     }
+    crate::broker::drop_echoes(&mut all.settings);
     let approval = Approval::new(places, identity, &all.settings);
 
     let mut config = Config::default();
     all.settings.into_iter().for_each(|setting| config.add(setting));
-    for (spec, name) in keys::ALL.iter().filter_map(|spec| Some((spec, format!("CRABBOX_{}", spec.variable?)))) {
+    let second = keys::ALL.iter().filter_map(|spec| Some((spec, spec.second_variable?.to_owned())));
+    let first = keys::ALL.iter().filter_map(|spec| Some((spec, format!("CRABBOX_{}", spec.variable?))));
+    for (spec, name) in second.chain(first) {
         if let Some(value) = variables.get(OsStr::new(&name)).filter(|value| !value.is_empty()) {
             let text = value.to_str().ok_or_else(|| FailureKind::Usage.because(format!("{name} is not UTF-8 text")))?;
             config.add(Setting::from_text(spec, text, Origin { layer: Layer::Environment, place: name })?);

@@ -42,7 +42,10 @@ impl Approval {
     /// Each setting as `key: value`, with the value in JSON so that it hides nothing.
     pub fn lines(&self) -> Vec<String> {
         let line = |setting: &Setting| {
-            let mut texts = setting.items.iter().map(|item| serde_json::Value::from(item.text.as_str()));
+            let mut texts = setting.items.iter().map(|item| match setting.spec.is_secret {
+                true => format!("a secret with digest {}", Digest::of(item.text.as_bytes()).short()).into(),
+                false => serde_json::Value::from(item.text.as_str()),
+            });
             let value = if setting.spec.is_list { texts.collect() } else { texts.next().unwrap_or_default() };
             format!("{}: {value}", setting.name())
         };

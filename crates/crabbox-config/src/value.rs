@@ -13,11 +13,15 @@ pub struct Spec {
     pub aliases: &'static [&'static str],
     /// The variable's name after `CRABBOX_`.
     pub variable: Option<&'static str>,
+    /// The whole name of a variable that counts if that one is not set.
+    pub second_variable: Option<&'static str>,
     pub default: &'static [&'static str],
     /// Each layer adds to the list, instead of replacing it.
     pub appends: bool,
     /// A repository may set it only with the user's approval.
     pub needs_trust: bool,
+    /// Its value is never shown.
+    pub is_secret: bool,
     pub is_list: bool,
     /// Checks one item, and gives it as JSON.
     pub check: fn(&str) -> Result<Json, String>,
@@ -31,7 +35,18 @@ pub struct Key<T> {
 impl<T: Value> Key<T> {
     pub(crate) const fn new(name: &'static str) -> Self {
         let (aliases, default, is_list, check) = (&[], &[], T::IS_LIST, T::check);
-        let spec = Spec { name, aliases, variable: None, default, appends: false, needs_trust: false, is_list, check };
+        let spec = Spec {
+            name,
+            aliases,
+            variable: None,
+            second_variable: None,
+            default,
+            appends: false,
+            needs_trust: false,
+            is_secret: false,
+            is_list,
+            check,
+        };
         Self { spec, value: PhantomData }
     }
 
@@ -43,6 +58,16 @@ impl<T: Value> Key<T> {
     pub(crate) const fn env(mut self, variable: &'static str) -> Self {
         self.spec.variable = Some(variable);
         self
+    }
+
+    pub(crate) const fn or_env(mut self, variable: &'static str) -> Self {
+        self.spec.second_variable = Some(variable);
+        self
+    }
+
+    pub(crate) const fn secret(mut self) -> Self {
+        self.spec.is_secret = true;
+        self.needs_trust()
     }
 
     pub(crate) const fn default(mut self, items: &'static [&'static str]) -> Self {
