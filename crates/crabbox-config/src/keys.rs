@@ -78,6 +78,7 @@ keys! {
     SSH_KEY: Option<String> = "ssh.key".env("SSH_KEY").needs_trust();
     SSH_PORT: Option<NonZeroU16> = "ssh.port".env("SSH_PORT").needs_trust();
     SSH_FALLBACK_PORTS: Vec<NonZeroU16> = "ssh.fallbackPorts".env("SSH_FALLBACK_PORTS").needs_trust();
+    SSH_ADDRESS_URL: String = "ssh.addressURL".env("SSH_ADDRESS_URL").default(&["https://checkip.amazonaws.com"]).needs_trust();
 
     STATIC_HOST: Option<String> = "static.host".env("STATIC_HOST").needs_trust();
     STATIC_USER: Option<String> = "static.user".env("STATIC_USER").needs_trust();
@@ -87,10 +88,26 @@ keys! {
     STATIC_NAME: Option<String> = "static.name".env("STATIC_NAME").needs_trust();
 
     CAPACITY_MARKET: Market = "capacity.market".env("CAPACITY_MARKET").default(&["spot"]);
+    CAPACITY_FALLBACK: String = "capacity.fallback".env("CAPACITY_FALLBACK").default(&["on-demand-after-120s"]);
+    CAPACITY_HINTS: bool = "capacity.hints".env("CAPACITY_HINTS").default(&["true"]);
+    CAPACITY_REGIONS: Vec<String> = "capacity.regions".env("CAPACITY_REGIONS").needs_trust();
+    CAPACITY_ZONES: Vec<String> = "capacity.availabilityZones".env("CAPACITY_AVAILABILITY_ZONES").needs_trust();
+
+    AWS_REGION: String = "aws.region".env("AWS_REGION").or_env("AWS_REGION").default(&["eu-west-1"]).needs_trust();
+    AWS_AMI: Option<String> = "aws.ami".env("AWS_AMI").needs_trust();
+    AWS_ROOT_GB: u64 = "aws.rootGB".env("AWS_ROOT_GB").default(&["400"]);
+    AWS_SECURITY_GROUP_ID: Option<String> = "aws.securityGroupId".env("AWS_SECURITY_GROUP_ID").needs_trust();
+    AWS_SUBNET_ID: Option<String> = "aws.subnetId".env("AWS_SUBNET_ID").needs_trust();
+    AWS_INSTANCE_PROFILE: Option<String> = "aws.instanceProfile".env("AWS_INSTANCE_PROFILE").needs_trust();
+    AWS_SSH_CIDRS: Vec<String> = "aws.sshCIDRs".also(&["hetzner.sshCIDRs"]).env("AWS_SSH_CIDRS").needs_trust();
+
+    HETZNER_LOCATION: String = "hetzner.location".env("HETZNER_LOCATION").default(&["fsn1"]).needs_trust();
+    HETZNER_IMAGE: String = "hetzner.image".env("HETZNER_IMAGE").default(&["ubuntu-24.04"]).needs_trust();
+    HETZNER_SSH_KEY: Option<String> = "hetzner.sshKey".env("HETZNER_SSH_KEY").needs_trust();
 }
 
 pub(crate) static TOP: Table = Table {
     specs: ALL,
-    foreign: &["sync.gitOverlay"],
+    foreign: &["sync.gitOverlay", "capacity.strategy"],
     maps: &[Map::Profiles, Map::Presets, Map::ProofTemplates, Map::Jobs],
 };
