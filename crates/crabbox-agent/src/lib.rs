@@ -12,12 +12,15 @@
 //! crabbox-agent probe                     exit 0, to show that it runs here
 //! ```
 
+mod cache;
 mod detach;
+mod environment;
 mod git;
 mod inventory;
 mod link;
 mod login;
 mod serve;
+mod setup;
 pub mod supervisor;
 pub mod tunnel;
 mod workspace;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crabbox_providers::Pipe;
 use crabbox_source::{Limits, Settings, Summary};
 use crabbox_tree::{RelPath, TreeId};
-use crabbox_wire::{Applied, Run, RunId, Then, Variables, Verify, Viewer};
+use crabbox_wire::{Applied, Run, RunId, Terms, Then, Variables, Verify, Viewer};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +21,8 @@ pub struct Request {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Target {
     pub pipe: Pipe,
+    /// They go with every sync, so the box always has the newest.
+    pub terms: Option<Terms>,
     pub variables: Variables,
     /// Where ssh's prompts go, and the process that waits there.
     pub terminal: Option<(OsString, u32)>,

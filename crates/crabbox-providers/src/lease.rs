@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crabbox_config::keys;
-use crabbox_wire::Result;
+use crabbox_wire::{Result, Terms};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -127,6 +127,18 @@ impl Lease {
 
     pub fn ttl(&self) -> Option<Duration> {
         self.ttl_seconds.map(Duration::from_secs)
+    }
+
+    /// What the box enforces. Every lease of a static host has the same id, so there its start is part of the name.
+    pub fn terms(&self) -> Terms {
+        let start = (!self.id.starts_with("cbx_")).then(|| format!(".{}", self.claimed_at.as_microsecond()));
+        let name = format!("{}{}", self.id, start.unwrap_or_default());
+        Terms {
+            name,
+            idle: self.idle_timeout(),
+            ttl: self.ttl(),
+            began: self.claimed_at.try_into().unwrap_or(SystemTime::UNIX_EPOCH),
+        }
     }
 
     /// The earlier of the end of its time to live and the end of its idle timeout.

@@ -17,18 +17,22 @@ mod files;
 pub mod frame;
 mod git;
 mod run;
+mod setup;
 mod sync;
+mod terms;
 
 pub use failure::{Cause, Failure, FailureKind, Result};
 pub use files::{Changed, Edit, Found, MAX_PATHS, Search};
 pub use git::{GitRound, GitState, Holdings, IndexEntry, ObjectKind, ObjectPiece, Oid, RepoState};
 pub use run::{
-    Command, FAREWELL, HEARTBEAT, HelperFile, Input, Output, Packet, Program, Run, RunId, SILENCE, STDIN_WINDOW,
-    Sharing, Size, Stdin, Stream, Variables, Viewer,
+    Command, Ending, FAREWELL, HEARTBEAT, HelperFile, Input, Output, Packet, Program, Run, RunId, SILENCE,
+    STDIN_WINDOW, Sharing, Size, Stdin, Stream, Usage, Variables, Viewer,
 };
+pub use setup::{Cache, CacheUse, Setup, SetupUse, Site};
 pub use sync::{
     Applied, BATCH, Begin, Commit, Drift, Part, Piece, Reply, Request, Then, Verify, Workspace, WorkspaceUse,
 };
+pub use terms::{LEASES, Terms};
 
 /// Starts each line that the box means for the client, which skips whatever the box's startup files print.
 pub const MARK: &str = "\u{1}crabbox:";

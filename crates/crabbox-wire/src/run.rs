@@ -8,6 +8,8 @@ use std::time::Duration;
 use crabbox_tree::RelPath;
 use serde::{Deserialize, Serialize};
 
+use crate::{Cache, SetupUse};
+
 /// How much stdin may be on its way. A signal waits behind at most this much.
 pub const STDIN_WINDOW: u64 = 1 << 20;
 
@@ -90,6 +92,9 @@ pub struct Command {
     pub files: Vec<HelperFile>,
     /// How long the command outlives a lost link. None detaches it: it needs no client at all.
     pub grace: Option<Duration>,
+    pub setup: SetupUse,
+    /// The tools of these are pointed at our folders, unless the user has chosen others.
+    pub caches: Vec<Cache>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -161,6 +166,27 @@ pub enum Output<'a> {
     Tunnel(u32, Packet),
     /// As a shell reports it: 128 plus the signal, if one ended the command.
     Exit(u8),
+    /// Comes just before the exit code. Saved output holds these messages, so new ones go last.
+    Ending(Ending),
+}
+
+/// What the box knows of a command's end, besides its code.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Ending {
+    pub usage: Usage,
+    /// The lease's TTL ended it.
+    pub has_expired: bool,
+}
+
+/// What a command and all its descendants used, and what they had. Memory is in bytes.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu: Duration,
+    pub peak_memory: u64,
+    pub cores: u32,
+    pub memory: Option<u64>,
+    /// The kernel killed it, or a part of it, for lack of memory.
+    pub ran_out_of_memory: bool,
 }
 
 /// Part of one forwarded connection.

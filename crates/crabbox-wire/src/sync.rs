@@ -7,7 +7,10 @@ use std::time::Duration;
 use crabbox_tree::{Blob, BucketSet, Buckets, Change, Chunk, Digest, Kind, RelPath, TreeId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Changed, Command, Failure, Found, GitRound, Holdings, ObjectPiece, Oid, Run, RunId, Search, Viewer};
+use crate::{
+    Cache, CacheUse, Changed, Command, Failure, Found, GitRound, Holdings, ObjectPiece, Oid, Run, RunId, Search, Setup,
+    SetupUse, Site, Terms, Viewer,
+};
 
 /// How many paths go in one message. At the longest path, that is half of a frame.
 pub const BATCH: usize = 4096;
@@ -36,6 +39,18 @@ pub enum Request {
     Find(Search),
     /// Answered for each path by [`Reply::File`] and its bytes.
     Fetch(Vec<RelPath>),
+    /// Asks for the [`Site`] of the workspace that was synced last.
+    Site,
+    /// Writes that workspace's set-up, or clears it.
+    SetUp(Option<Setup>),
+    /// Counts as activity on this lease, and gives it these terms.
+    Touch(Terms),
+    /// Asks how long ago the last activity on the lease with this name was.
+    IdleFor(String),
+    /// Answered by [`Reply::Caches`].
+    Caches(Vec<Cache>),
+    /// Empties these, and answers with what they held.
+    Purge(Vec<Cache>),
     /// Measures the link.
     Ping(#[serde(with = "serde_bytes")] Vec<u8>),
     /// Asks what the workspace really holds, wherever that differs from these buckets.
@@ -104,6 +119,10 @@ pub enum Reply {
     /// Part of the answer to a survey, which [`Reply::Differs`] ends.
     Holds(Vec<(RelPath, Blob)>),
     Workspaces(Vec<WorkspaceUse>),
+    Site(Box<Site>),
+    /// None if the box does not know the lease, or no longer. Zero while a command or a sync is under way.
+    IdleFor(Option<Duration>),
+    Caches(Vec<CacheUse>),
     Done,
     /// The agent's last message.
     Failed(Failure),
@@ -147,6 +166,7 @@ pub struct Begin {
     pub delete: bool,
     /// Empty the working folder first.
     pub wipe: bool,
+    pub terms: Option<Terms>,
 }
 
 /// The next part of a file. The box keeps it only if the whole matches the digest.
@@ -182,14 +202,21 @@ pub enum Then {
     /// Start the command, and give it the pipe.
     Run(Run, Command),
     /// Keep the workspace for a command that the client starts itself.
-    Hold(Run),
+    Hold(Run, SetupUse),
 }
 
 impl Then {
     pub fn run(&self) -> Option<&Run> {
         match self {
-            Self::Run(run, _) | Self::Hold(run) => Some(run),
+            Self::Run(run, _) | Self::Hold(run, _) => Some(run),
             Self::Nothing | Self::Stage => None,
+        }
+    }
+
+    pub fn setup(&self) -> SetupUse {
+        match self {
+            Self::Run(_, Command { setup, .. }) | Self::Hold(_, setup) => *setup,
+            Self::Nothing | Self::Stage => SetupUse::Ignore,
         }
     }
 }
@@ -208,6 +235,8 @@ pub struct Applied {
     pub seeded: u64,
     pub has_set_git: bool,
     pub git_time: Duration,
+    /// The set-up that the run requires is missing, so it was not let in, and its id can be used again.
+    pub lacks_setup: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -97,6 +97,7 @@ impl Held {
         let pipe = self.provider.pipe(self.app.context(), &self.lease)?;
         Ok(Target {
             pipe,
+            terms: Some(self.lease.terms()),
             variables: self.app.around.variables.clone().into_iter().collect(),
             terminal: askpass::terminal(),
         })

@@ -25,7 +25,7 @@ pub struct Seed {
 /// The origin's cache, which all workspaces under a work root share.
 pub fn cache(workdir: &Root, url: &str) -> PathBuf {
     let work_root = workdir.path().ancestors().nth(2).unwrap_or(workdir.path());
-    work_root.join(".cache/git").join(Digest::of(url.as_bytes()).short())
+    crate::cache::folder(work_root, crabbox_wire::Cache::Git).join(Digest::of(url.as_bytes()).short())
 }
 
 impl Seed {

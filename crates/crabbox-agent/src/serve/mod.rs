@@ -8,12 +8,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crabbox_tree::sys;
-use crabbox_wire::{self as wire, BATCH, Begin, Commit, Failure, FailureKind, Reply, Request, Then};
+use crabbox_wire::{self as wire, Applied, BATCH, Begin, Commit, Failure, FailureKind, Reply, Request, Then};
 
 use crate::link::Link;
 use crate::login::{Capture, Login};
 use crate::workspace::{Hold, Layout, Outcome, Transaction, Workspace};
-use crate::{Launcher, detach, inventory};
+use crate::{Launcher, detach, inventory, setup};
 
 /// A sweep follows a burst of runs by this long, to find the writes that raise no event.
 const QUIET: Duration = Duration::from_secs(2);
@@ -129,6 +129,11 @@ impl Agent<'_> {
                 self.opened()?.find(&search).map_or_else(|failure| Reply::Obstacle(Some(failure)), Reply::Found)
             }
             (Request::Fetch(paths), ..) => return self.fetch(&paths),
+            (Request::Site, ..) => Reply::Site(self.site()?.into()),
+            (Request::SetUp(record), ..) => {
+                setup::write(&self.opened()?.layout, record.as_ref()).map(|()| Reply::Done)?
+            }
+            (Request::Touch(_) | Request::IdleFor(_) | Request::Caches(_) | Request::Purge(_), ..) => Reply::Done,
             (Request::Ping(_), ..) => Reply::Done,
             (Request::Survey(workspace, buckets), ..) => {
                 self.open(workspace)?;
@@ -214,6 +219,9 @@ impl Agent<'_> {
             Outcome::Differs(buckets) => Reply::Differs(buckets),
             Outcome::Busy(runs) => Reply::Busy(runs),
             Outcome::Started => Reply::Started,
+            Outcome::Applied(applied) if setup::is_lacking(&workspace.layout, commit.then.setup()) => {
+                Reply::Ready(Applied { lacks_setup: true, ..applied })
+            }
             Outcome::Applied(applied) => {
                 self.hold = commit.then.run().map(|run| workspace.layout.admit(run)).transpose()?;
                 Reply::Ready(applied)
@@ -221,7 +229,9 @@ impl Agent<'_> {
         };
         self.end_round(false);
         match (commit.then, &reply) {
-            (Then::Run(run, command), Reply::Ready(_)) => self.start(run, command, &reply),
+            (Then::Run(run, command), Reply::Ready(applied)) if !applied.lacks_setup => {
+                self.start(run, command, &reply)
+            }
             _ => Ok(self.link.send(&reply)?),
         }
     }

@@ -4,19 +4,19 @@ use std::fs::File;
 use std::io::Read;
 use std::os::fd::AsFd;
 
-use crabbox_tree::{Context, RelPath};
-use crabbox_wire::{self as wire, FailureKind, Reply, Run, Viewer};
+use crabbox_tree::{Context, RelPath, sys};
+use crabbox_wire::{self as wire, Cache, FailureKind, Reply, Run, Site, Variables, Viewer};
 
 use super::{Agent, End};
 use crate::supervisor::{self, Launch, Progress, Supervisor};
-use crate::{detach, inventory};
+use crate::{cache, detach, inventory, setup};
 
 const CHUNK: u64 = 1 << 20;
 
 impl Agent<'_> {
     /// Starts the command. `ready` is the last reply before the pipe is lent.
     pub(super) fn start(&mut self, run: Run, command: wire::Command, ready: &Reply) -> Result<(), End> {
-        let base = self.login.as_ref().map_or_else(|| std::env::vars_os().collect(), |login| login.variables.clone());
+        let base = self.variables();
         let launch = Launch { run, command, base, workdir: self.opened()?.workdir().into(), is_direct: false };
         if launch.command.grace.is_none() {
             Supervisor::spawn(self.launcher, &launch, self.link.lend()?)?.finish()?;
@@ -75,6 +75,29 @@ impl Agent<'_> {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn site(&mut self) -> Result<Site, End> {
+        let (variables, actions_cache) = (self.variables(), cache::folder(self.work_root, Cache::Actions));
+        let workspace = self.opened()?;
+        let scratch = workspace.layout.scratch();
+        sys::make_private(&scratch)?;
+        // A cache is never a reason to fail.
+        let _ = sys::make_private(&actions_cache);
+        Ok(Site {
+            workdir: workspace.workdir().into(),
+            scratch: scratch.into(),
+            actions_cache: actions_cache.into(),
+            os: std::env::consts::OS.into(),
+            arch: std::env::consts::ARCH.into(),
+            variables,
+            setup: setup::read(&workspace.layout),
+        })
+    }
+
+    /// What a command's own variables are added to.
+    pub(super) fn variables(&self) -> Variables {
+        self.login.as_ref().map_or_else(|| std::env::vars_os().collect(), |login| login.variables.clone())
     }
 
     /// Follows the command's file events until the pipe is back.

@@ -9,12 +9,15 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use crabbox_tree::{Root, sys};
-use crabbox_wire::{HelperFile, Program, Stdin};
+use crabbox_wire::{HelperFile, Program, SetupUse, Stdin};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::process::Pid;
 
 use super::Launch;
 use super::terminal::Terminal;
+use crate::environment::Environment;
+use crate::setup;
+use crate::workspace::Layout;
 
 /// Our ends of the command's streams.
 #[derive(Default)]
@@ -24,8 +27,10 @@ pub struct Ends {
     pub terminal: Option<Terminal>,
 }
 
-pub fn start(launch: &Launch) -> io::Result<(Pid, Ends)> {
-    let root = Root::open(Path::new(&launch.workdir)).map_err(io::Error::other)?;
+pub fn start(launch: &Launch, layout: &Layout) -> io::Result<(Pid, Ends)> {
+    let setup = (launch.command.setup != SetupUse::Ignore).then(|| setup::read(layout)).flatten();
+    let top = setup::top(setup.as_ref(), Path::new(&launch.workdir), &launch.command);
+    let root = Root::open(&top).map_err(io::Error::other)?;
     launch.command.files.iter().try_for_each(|file| place(&root, file))?;
     let folder = &launch.command.folder;
     // The folder is missing if it holds no synced file.
@@ -36,12 +41,25 @@ pub fn start(launch: &Launch) -> io::Result<(Pid, Ends)> {
         _ => (None, None),
     };
 
-    let spawn = |words: &[&OsStr]| spawn(launch, &here, slave.as_ref(), words);
+    let mut environment = Environment::default();
+    environment.extend(&launch.base);
+    setup.iter().for_each(|setup| setup::add_variables(setup, &mut environment));
+    environment.extend(&launch.command.variables);
+    environment.set("PWD", &here);
+    let env_file = setup.as_ref().and_then(|setup| setup.env_file.as_deref());
+    let sourcing = env_file.map(|file| (setup::sourcing(&launch.command.variables, &mut environment), file));
+
+    let spawn = |words: &[&OsStr]| spawn(launch.command.stdin, &environment, slave.as_ref(), words);
+    let in_shell = |shell: &str| {
+        let shell = [OsStr::new(shell), OsStr::new("-c")];
+        let before = sourcing.iter().flat_map(|(source, file)| [shell[0], shell[1], source, "crabbox".as_ref(), file]);
+        spawn(&match &launch.command.program {
+            Program::Shell(source) => before.chain(shell).chain([&**source]).collect::<Vec<_>>(),
+            Program::Words(words) => before.chain(words.iter().map(AsRef::as_ref)).collect(),
+        })
+    };
     let mut child = match &launch.command.program {
-        Program::Shell(source) => {
-            spawn(&["bash".as_ref(), "-c".as_ref(), source]).or_else(|_| spawn(&["sh".as_ref(), "-c".as_ref(), source]))
-        }
-        Program::Words(words) => {
+        Program::Words(words) if sourcing.is_none() => {
             let words: Vec<&OsStr> = words.iter().map(AsRef::as_ref).collect();
             match spawn(&words) {
                 // A shell knows builtins such as `exit`, and has the words and the codes for everything else.
@@ -51,6 +69,7 @@ pub fn start(launch: &Launch) -> io::Result<(Pid, Ends)> {
                 started => started,
             }
         }
+        _ => in_shell("bash").or_else(|_| in_shell("sh")),
     }?;
     let leader = Pid::from_child(&child);
     terminal.iter_mut().for_each(|terminal| terminal.leader = Some(leader));
@@ -75,16 +94,12 @@ fn place(root: &Root, file: &HelperFile) -> io::Result<()> {
     Ok(rustix::fs::renameat(folder, &draft, folder, name)?)
 }
 
-fn spawn(launch: &Launch, here: &Path, terminal: Option<&File>, words: &[&OsStr]) -> io::Result<Child> {
+fn spawn(stdin: Stdin, environment: &Environment, terminal: Option<&File>, words: &[&OsStr]) -> io::Result<Child> {
     let (program, arguments) = words.split_first().ok_or(ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
-    command.args(arguments).env_clear().process_group(0);
-    command
-        .envs(launch.base.iter().chain(&launch.command.variables).map(|(name, value)| (name, value)))
-        .env("PWD", here);
+    command.args(arguments).env_clear().envs(&environment.0).process_group(0);
     let stream =
         |terminal: Option<&File>| terminal.map_or(Ok(Stdio::piped()), |slave| slave.try_clone().map(Stdio::from));
-    let stdin = launch.command.stdin;
     command.stdin(if stdin == Stdin::Empty { Stdio::null() } else { stream(terminal)? }).stdout(stream(terminal)?);
     command.stderr(stream(terminal.filter(|_| matches!(stdin, Stdin::Terminal { with_stderr: true, .. })))?);
     let has_terminal = terminal.is_some();

@@ -6,6 +6,8 @@
 //!     workspace                      the marker: whose checkout this is
 //!     lock                           held during a sync; its time is the last use
 //!     journal                        what syncs have placed
+//!     setup                          what a finished set-up leaves to later commands
+//!     scratch/                       the set-up's own files
 //!     stage/<digest>                 content on its way in
 //!     kept/<run>/<path>              the box's own versions of reverted files
 //!     started/<run>                  every run that was let in lately
@@ -67,6 +69,10 @@ impl Layout {
 
     pub fn journal(&self) -> PathBuf {
         self.state.join("journal")
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        self.state.join("scratch")
     }
 
     pub fn kept(&self, run: RunId) -> PathBuf {

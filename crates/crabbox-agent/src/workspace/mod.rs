@@ -43,8 +43,9 @@ impl Workspace {
         let open = || {
             let layout = Layout::at(&work_root.join(&wanted.key));
             let workdir = layout.home.join(layout.create(wanted)?.name);
-            if workdir.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+            if !workdir.symlink_metadata().is_ok_and(|found| found.is_dir()) {
                 remove_all(&workdir)?;
+                crate::setup::forget(&layout)?;
             }
             sys::make_private(&workdir)?;
             let (state, root) = (Root::open(&layout.state)?, Root::open(&workdir)?);

@@ -214,6 +214,7 @@ impl Workspace {
 
     /// Empties the working folder. Without a journal nothing says which files are ours, so they are all kept aside.
     fn start_afresh(&mut self, begin: &Begin) -> Result<()> {
+        crate::setup::forget(&self.layout)?;
         let workdir = self.workdir().to_owned();
         for entry in workdir.read_dir().context("read", workdir.display())?.flatten() {
             if begin.wipe {

@@ -12,7 +12,10 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crabbox_wire::{Changed, Failure, FailureKind, Reply, Request, Result, Run, RunId, WorkspaceUse, frame};
+use crabbox_wire::{
+    Cache, CacheUse, Changed, Failure, FailureKind, Reply, Request, Result, Run, RunId, Setup, Site, WorkspaceUse,
+    frame,
+};
 
 pub use self::pull::Pulled;
 use crate::connect::Connection;
@@ -52,6 +55,40 @@ impl Loan {
     pub fn workspaces(&mut self) -> Result<Vec<WorkspaceUse>> {
         let Reply::Workspaces(workspaces) = self.ask(&Request::Inventory)? else { return Err(confused()) };
         Ok(workspaces)
+    }
+
+    /// Describes the workspace that the job synced.
+    pub fn site(&mut self) -> Result<Site> {
+        let Reply::Site(site) = self.ask(&Request::Site)? else { return Err(confused()) };
+        Ok(*site)
+    }
+
+    /// Records that workspace's finished set-up, or clears the record.
+    pub fn set_up(&mut self, setup: Option<Setup>) -> Result<()> {
+        self.ask(&Request::SetUp(setup)).map(drop)
+    }
+
+    /// Restarts the lease's idle timeout on the box, and brings its terms up to date there.
+    pub fn touch(&mut self) -> Result<()> {
+        self.target.terms.clone().map_or(Ok(()), |terms| self.ask(&Request::Touch(terms)).map(drop))
+    }
+
+    /// How long ago the box last saw activity on the lease. None if it does not know the lease.
+    pub fn idle_for(&mut self) -> Result<Option<Duration>> {
+        let name = self.target.terms.as_ref().ok_or_else(confused)?.name.clone();
+        let Reply::IdleFor(idle) = self.ask(&Request::IdleFor(name))? else { return Err(confused()) };
+        Ok(idle)
+    }
+
+    pub fn caches(&mut self, caches: Vec<Cache>) -> Result<Vec<CacheUse>> {
+        let Reply::Caches(uses) = self.ask(&Request::Caches(caches))? else { return Err(confused()) };
+        Ok(uses)
+    }
+
+    /// Empties these caches, and returns what they held.
+    pub fn purge(&mut self, caches: Vec<Cache>) -> Result<Vec<CacheUse>> {
+        let Reply::Caches(uses) = self.ask(&Request::Purge(caches))? else { return Err(confused()) };
+        Ok(uses)
     }
 
     /// Makes a request that runs may stand in the way of, and returns those runs if they did.

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use crabbox_agent::tunnel::Tunnels;
 use crabbox_wire::frame::{self, Impatient};
-use crabbox_wire::{Cause, Failure, FailureKind, Input, Output, Result, SILENCE, Stdin, Stream, Viewer};
+use crabbox_wire::{Cause, Ending, Failure, FailureKind, Input, Output, Result, SILENCE, Stdin, Stream, Viewer};
 
 pub use self::forward::Forwards;
 use self::inlet::Inlet;
@@ -55,6 +55,7 @@ pub struct Exit {
     pub code: u8,
     /// What it last wrote where stderr goes did not end its line.
     pub left_line_open: bool,
+    pub ending: Ending,
 }
 
 /// The pipe to a run's supervisor.
@@ -75,12 +76,20 @@ struct Session<'a> {
     inlet: Arc<Inlet>,
     closed: [bool; 2],
     left_line_open: bool,
+    ending: Ending,
     write_error: Option<(Stream, io::Error)>,
 }
 
 pub(crate) fn follow(link: &mut impl Link, follow: Follow) -> Result<Exit> {
     let inlet = Inlet::new(follow.stdin);
-    let mut session = Session { follow, inlet, closed: [false; 2], left_line_open: false, write_error: None };
+    let mut session = Session {
+        follow,
+        inlet,
+        closed: [false; 2],
+        left_line_open: false,
+        ending: Ending::default(),
+        write_error: None,
+    };
     let code = loop {
         match session.relay(link) {
             Ok(code) => break code,
@@ -93,7 +102,7 @@ pub(crate) fn follow(link: &mut impl Link, follow: Follow) -> Result<Exit> {
             let name = if stream == Stream::Stdout { "stdout" } else { "stderr" };
             Err(FailureKind::Usage.because(format!("cannot write the command's {name}: {error}")))
         }
-        None => Ok(Exit { code, left_line_open: session.left_line_open }),
+        None => Ok(Exit { code, left_line_open: session.left_line_open, ending: session.ending }),
     }
 }
 
@@ -130,9 +139,11 @@ impl Session<'_> {
                 // The box must not reach this machine's ports.
                 Output::Tunnel(_, crabbox_wire::Packet::Open(_)) => {}
                 Output::Tunnel(id, packet) => tunnels.receive(id, packet),
+                Output::Ending(ending) => self.ending = ending,
                 Output::Exit(code) => {
                     self.inlet.send(&Input::Finish);
-                    return Ok(code);
+                    // A command that was cut short has not succeeded, however well it took that.
+                    return Ok(if self.ending.has_expired { FailureKind::Unreachable as u8 } else { code });
                 }
             }
         }

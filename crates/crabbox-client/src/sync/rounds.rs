@@ -86,7 +86,8 @@ impl Sync<'_, '_> {
     fn plan(&mut self, base: &Base, asked: Asked, known: &mut Known, changed: &mut Amount) -> Result<(Begin, Round)> {
         let (started, mut mirror) = (Instant::now(), self.keeper.mirror(&self.job.source)?);
         let SyncJob { run, verify, delete, wipe, limits, .. } = self.job;
-        let begin = Begin { workspace: mirror.workspace(&self.job.source)?, run, verify, delete, wipe };
+        let terms = self.target.terms.clone();
+        let begin = Begin { workspace: mirror.workspace(&self.job.source)?, run, verify, delete, wipe, terms };
         if !self.job.sync {
             return Ok((begin, Round::default()));
         }

@@ -55,7 +55,7 @@ impl Turn<'_> {
         let planned = plan.invocation.as_ref().map(|invocation| self.prepare(invocation));
         let is_local = matches!(target.pipe, Pipe::Local { .. });
         let then = match planned.clone() {
-            Some((run, _)) if is_local => Then::Hold(run),
+            Some((run, command)) if is_local => Then::Hold(run, command.setup),
             Some((run, command)) => Then::Run(run, command),
             None => Then::Nothing,
         };

@@ -15,7 +15,7 @@ use crabbox_config::entries::{Map, preset};
 use crabbox_config::{Config, keys};
 use crabbox_records::Secrets;
 use crabbox_tree::{RelPath, Shown};
-use crabbox_wire::{Command, FailureKind, Program, Result, Stdin, Variables};
+use crabbox_wire::{Command, FailureKind, Program, Result, SetupUse, Stdin, Variables};
 
 use self::helpers::Helpers;
 pub use self::probe::requirements;
@@ -89,7 +89,16 @@ impl Invocation {
             variables.splice(..0, variables::matching(app, &["TERM", "COLORTERM", "NO_COLOR"]));
         }
         let grace = (!args.detach).then(|| config.get(&keys::RUN_LINK_GRACE));
-        let command = Command { program, variables, folder: helpers.folder, stdin, files: helpers.files, grace };
+        let command = Command {
+            program,
+            variables,
+            folder: helpers.folder,
+            stdin,
+            files: helpers.files,
+            grace,
+            setup: SetupUse::IfAny,
+            caches: Vec::new(),
+        };
         let secrets = hidden.into_secrets();
         let words = words.iter().map(|word| secrets.mask(word)).collect();
         Ok(Self { command, name, words, is_shell, secrets, values })
