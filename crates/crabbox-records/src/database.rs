@@ -1,38 +1,11 @@
-//! The SQL. What is searched for has a column, and the rest of a record is JSON.
+//! The database of local history, which keeps itself within limits.
 
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
-
-use crate::{Error, Record, Result, Run, State};
-
-/// Each brings the database to the next version. One that has been released is never changed.
-const MIGRATIONS: &[&str] = &["
-    CREATE TABLE runs (
-        key INTEGER PRIMARY KEY,
-        id TEXT NOT NULL UNIQUE,
-        started INTEGER NOT NULL,
-        state TEXT NOT NULL,
-        lease TEXT NOT NULL,
-        slug TEXT NOT NULL,
-        owner TEXT NOT NULL,
-        org TEXT NOT NULL,
-        repo TEXT NOT NULL,
-        body TEXT NOT NULL
-    );
-    -- It holds every column of a filter, so a search that finds nothing reads only this.
-    CREATE INDEX runs_by_start ON runs (started, state, lease, slug, owner, org, repo);
-    CREATE TABLE events (
-        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
-        seq INTEGER NOT NULL,
-        body TEXT NOT NULL,
-        PRIMARY KEY (run, seq)
-    ) WITHOUT ROWID;
-    -- `total` adds up this log and all before it, so finding those over the limit takes no sum.
-    CREATE TABLE logs (total INTEGER PRIMARY KEY, key INTEGER NOT NULL, id TEXT NOT NULL);
-    CREATE INDEX logs_by_run ON logs (key);
-"];
+use crate::sql::Sql;
+use crate::tables::{self, Stored};
+use crate::{Filter, Record, Result, Run, with};
 
 /// The oldest records go when one of these is passed.
 #[derive(Clone, Copy)]
@@ -49,109 +22,54 @@ impl Default for Limits {
     }
 }
 
-#[derive(Default)]
-pub struct Filter<'a> {
-    /// An id or a slug.
-    pub lease: Option<&'a str>,
-    pub owner: Option<&'a str>,
-    pub org: Option<&'a str>,
-    pub repo: Option<&'a str>,
-    pub state: Option<State>,
-}
-
-impl Filter<'_> {
-    pub(crate) fn admits(&self, run: &Run) -> bool {
-        let is = |wanted: Option<&str>, actual: &str| wanted.is_none_or(|wanted| wanted == actual);
-        (is(self.lease, &run.lease_id) || is(self.lease, &run.slug))
-            && is(self.owner, &run.owner)
-            && is(self.org, &run.org)
-            && is(self.repo, &run.repo_path)
-            && is(self.state.map(State::name), run.state.name())
-    }
-}
-
-pub(crate) struct Database(Connection);
+pub(crate) struct Database(Sql);
 
 impl Database {
     pub fn open(path: &Path, patience: Duration) -> Result<Self> {
-        let mut connection = Connection::open(path)?;
-        connection.busy_timeout(patience)?;
-        connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")?;
-        let version =
-            |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
-        if version(&connection)? as usize != MIGRATIONS.len() {
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let version = version(&transaction)?;
-            for migration in MIGRATIONS.get(version as usize..).ok_or(Error::TooNew(version))? {
-                transaction.execute_batch(migration)?;
-            }
-            transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
-            transaction.commit()?;
-        }
-        Ok(Self(connection))
+        let mut sql = Sql::sqlite(path, patience)?;
+        sql.migrate(&tables::SCHEMA)?;
+        Ok(Self(sql))
     }
 
     /// Adds or replaces records, each with its log's size, and returns the runs whose logs are to go.
     pub fn add(&mut self, records: &[(&Record, u32)], limits: Limits) -> Result<Vec<String>> {
-        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let mut forget_log = transaction.prepare("DELETE FROM logs WHERE key = (SELECT key FROM runs WHERE id = ?)")?;
-        let mut add_run =
-            transaction.prepare("INSERT OR REPLACE INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-        let mut add_event = transaction.prepare("INSERT INTO events VALUES (?, ?, ?)")?;
-        let mut add_log = transaction.prepare("INSERT INTO logs SELECT coalesce(max(total), 0) + ?, ?, ? FROM logs")?;
-        for &(Record { run, events }, log_bytes) in records {
-            forget_log.execute([&run.id])?;
-            let Run { id, lease_id, slug, owner, org, repo_path, .. } = run;
-            let (started, body) = (run.started_at.as_microsecond(), serde_json::to_string(run)?);
-            let key =
-                add_run.insert(params![id, started, run.state.name(), lease_id, slug, owner, org, repo_path, body])?;
-            for event in events {
-                add_event.execute(params![key, event.seq as i64, serde_json::to_string(event)?])?;
+        self.0.transaction(0, |sql| {
+            for &(Record { run, events }, log_bytes) in records {
+                sql.execute("DELETE FROM logs WHERE key = (SELECT key FROM runs WHERE id = ?1)", with![&run.id])?;
+                sql.execute("DELETE FROM runs WHERE id = ?1", with![&run.id])?;
+                let mut stored = Stored::insert(sql, run.clone())?;
+                stored.add_events(sql, events)?;
+                if log_bytes > 0 {
+                    let add_log = "INSERT INTO logs SELECT coalesce(max(total), 0) + ?1, ?2, ?3 FROM logs";
+                    sql.execute(add_log, with![i64::from(log_bytes), stored.key, &run.id])?;
+                }
             }
-            if log_bytes > 0 {
-                add_log.execute(params![log_bytes, key, id])?;
-            }
-        }
-        drop((forget_log, add_run, add_event, add_log));
-        let spare_logs = prune(&transaction, limits)?;
-        transaction.commit()?;
-        Ok(spare_logs)
+            prune(sql, limits)
+        })
     }
 
     /// Newest first.
-    pub fn runs(&self, filter: &Filter, limit: usize) -> Result<Vec<Run>> {
-        let mut query = self.0.prepare(
-            "SELECT body FROM runs INDEXED BY runs_by_start
-             WHERE (?1 IS NULL OR lease = ?1 OR slug = ?1) AND (?2 IS NULL OR owner = ?2) AND (?3 IS NULL OR org = ?3)
-                 AND (?4 IS NULL OR repo = ?4) AND (?5 IS NULL OR state = ?5)
-             ORDER BY started DESC LIMIT ?6",
-        )?;
-        let (Filter { lease, owner, org, repo, state }, limit) = (filter, i64::try_from(limit).unwrap_or(i64::MAX));
-        parse_all(query.query_map(params![lease, owner, org, repo, state.map(State::name), limit], |row| row.get(0))?)
+    pub fn runs(&mut self, filter: &Filter, limit: usize) -> Result<Vec<Run>> {
+        tables::runs(&mut self.0, filter, limit)
     }
 
-    pub fn record(&self, id: &str) -> Result<Option<Record>> {
-        let found = self.0.query_row("SELECT key, body FROM runs WHERE id = ?", [id], |row| row.try_into());
-        let Some((key, body)): Option<(i64, String)> = found.optional()? else { return Ok(None) };
-        let mut events = self.0.prepare("SELECT body FROM events WHERE run = ? ORDER BY seq")?;
-        let events = parse_all(events.query_map([key], |row| row.get(0))?)?;
-        Ok(Some(Record { run: serde_json::from_str(&body)?, events }))
+    pub fn record(&mut self, id: &str) -> Result<Option<Record>> {
+        let Some(stored) = Stored::find(&mut self.0, id)? else { return Ok(None) };
+        Ok(Some(Record { events: stored.events(&mut self.0, 0, usize::MAX)?, run: stored.run }))
     }
 }
 
-fn parse_all<T: serde::de::DeserializeOwned>(bodies: impl Iterator<Item = rusqlite::Result<String>>) -> Result<Vec<T>> {
-    bodies.map(|body| Ok(serde_json::from_str(&body?)?)).collect()
-}
-
-fn prune(database: &Connection, limits: Limits) -> Result<Vec<String>> {
-    database.execute("DELETE FROM runs WHERE key <= (SELECT max(key) FROM runs) - ?", [limits.runs])?;
-    let pages = |name| database.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
-    while (pages("page_count")? - pages("freelist_count")?) * pages("page_size")? > limits.database_bytes.into()
-        && database.execute("DELETE FROM runs WHERE key = (SELECT min(key) FROM runs)", [])? > 0
+fn prune(sql: &mut Sql, limits: Limits) -> Result<Vec<String>> {
+    sql.execute("DELETE FROM runs WHERE key <= (SELECT max(key) FROM runs) - ?1", with![i64::from(limits.runs)])?;
+    let used = "SELECT (page_count - freelist_count) * page_size
+                FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+    while sql.integer(used, &[])? > limits.database_bytes.into()
+        && !sql.query("DELETE FROM runs WHERE key = (SELECT min(key) FROM runs) RETURNING key", &[])?.is_empty()
     {}
-    let mut spare = database.prepare(
-        "DELETE FROM logs WHERE total <= (SELECT max(total) FROM logs) - ? OR key < (SELECT min(key) FROM runs)
+    let spare = sql.query(
+        "DELETE FROM logs WHERE total <= (SELECT max(total) FROM logs) - ?1 OR key < (SELECT min(key) FROM runs)
          RETURNING id",
+        with![i64::from(limits.log_bytes)],
     )?;
-    Ok(spare.query_map([limits.log_bytes], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    Ok(spare.iter().map(|row| row.text(0).to_owned()).collect())
 }

@@ -8,6 +8,8 @@ pub enum Error {
     File(#[from] crabbox_tree::Error),
     #[error("{0}")]
     Database(#[from] rusqlite::Error),
+    #[error("{0}")]
+    Postgres(String),
     #[error("its database was damaged, so it starts again; the old file is {}", .0.display())]
     SetAside(std::path::PathBuf),
     #[error("a record cannot be read: {0}")]

@@ -28,12 +28,15 @@ mod log;
 mod model;
 mod recorder;
 mod secrets;
+pub mod sql;
 mod store;
+pub mod tables;
 
-pub use database::{Filter, Limits};
+pub use database::Limits;
 pub use error::{Error, Result};
 pub use log::{Chunk, Log, MAX_LOG_BYTES, Stream};
 pub use model::{Event, FailedTest, FailureKind, Record, Results, Run, State};
 pub use recorder::Recorder;
 pub use secrets::{MASK, Secrets};
 pub use store::Store;
+pub use tables::Filter;

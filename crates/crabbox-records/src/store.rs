@@ -108,8 +108,8 @@ impl Store {
         Ok(())
     }
 
-    fn ask<T: Default>(&mut self, question: impl FnOnce(&Database) -> Result<T>) -> T {
-        let answer = self.database.as_ref().map_or_else(|| Ok(T::default()), question);
+    fn ask<T: Default>(&mut self, question: impl FnOnce(&mut Database) -> Result<T>) -> T {
+        let answer = self.database.as_mut().map_or_else(|| Ok(T::default()), question);
         answer.map_err(|error| self.note(error)).unwrap_or_default()
     }
 
