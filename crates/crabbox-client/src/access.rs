@@ -72,8 +72,13 @@ impl Access {
     pub fn next_tree(&self, source: &Source, seen: TreeId, base: TreeId, timeout: Duration) -> Result<Tree> {
         match self.query(source, Query::NextTree { seen, base, timeout })? {
             Answer::Tree(tree) => Ok(tree),
-            Answer::Admitted(_) => unreachable!("each query has its own answer"),
+            _ => unreachable!("each query has its own answer"),
         }
+    }
+
+    /// Fails as a sync would if the checkout cannot be listed, or is too large.
+    pub fn check_size(&self, source: &Source, limits: crabbox_source::Limits) -> Result<()> {
+        self.query(source, Query::CheckSize(limits)).map(drop)
     }
 
     pub(crate) fn admits(
@@ -84,7 +89,7 @@ impl Access {
     ) -> Result<Vec<bool>> {
         match self.query(source, Query::Admits { paths, ignore_files: ignore_files.clone() })? {
             Answer::Admitted(admitted) => Ok(admitted),
-            Answer::Tree(_) => unreachable!("each query has its own answer"),
+            _ => unreachable!("each query has its own answer"),
         }
     }
 

@@ -1,5 +1,5 @@
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crabbox_tree::sys;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -41,6 +41,19 @@ impl Interrupts {
         state.first.into_iter().for_each(&mut listener);
         state.listener = Some(Box::new(listener));
     }
+}
+
+static LAST_DUTY: OnceLock<fn()> = OnceLock::new();
+
+/// Names what [`exit_by`] must do first.
+pub fn before_exit(duty: fn()) {
+    LAST_DUTY.get_or_init(|| duty);
+}
+
+/// Ends the process as a signal would, from any thread.
+pub fn exit_by(signal: i32) -> ! {
+    LAST_DUTY.get().inspect(|duty| duty());
+    std::process::exit(128 + signal)
 }
 
 /// As under `nohup`.

@@ -30,7 +30,7 @@ mod sync;
 mod upload;
 
 pub use access::Access;
-pub use interrupts::Interrupts;
+pub use interrupts::{Interrupts, before_exit, exit_by};
 pub use loan::{Loan, Ping, Pulled};
 pub use program::{AgentImage, Program};
 pub use request::{Change, Done, Event, Job, Phases, Request, Source, Survey, SyncJob, Synced, Target, Tree};

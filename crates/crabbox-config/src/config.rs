@@ -64,9 +64,11 @@ impl Setting {
         self.scope.qualify(self.spec.name)
     }
 
-    /// From a variable or a flag, where commas separate a list's elements.
+    /// From a variable or a flag, where a list is a JSON array, or has commas between its elements.
     pub fn from_text(spec: &'static Spec, text: &str, origin: Origin) -> Result<Self> {
+        let array = spec.is_list.then(|| serde_json::from_str::<Vec<String>>(text).ok()).flatten();
         let texts = match spec.is_list {
+            true if array.is_some() => array.iter().flatten().map(String::as_str).collect(),
             true if text.eq_ignore_ascii_case("none") => Vec::new(),
             true => text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect(),
             false => vec![text.trim()],

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use crate::keys::keys;
+use crate::keys::{Architecture, Market, Network, Target, keys};
 use crate::remote_path::{Glob, RemotePath, Transfer};
 use crate::value::{Key, Spec, choice};
 
@@ -115,6 +115,12 @@ pub mod job {
     keys! {
         PROVIDER: Option<String> = "provider";
         PROFILE: Option<String> = "profile";
+        CLASS: Option<String> = "class";
+        SERVER_TYPE: Option<String> = "serverType".also(&["type"]);
+        ARCHITECTURE: Option<Architecture> = "architecture";
+        MARKET: Option<Market> = "capacity.market".also(&["market"]);
+        TARGET: Option<Target> = "target";
+        NETWORK: Option<Network> = "network";
         TTL: Option<Duration> = "ttl";
         IDLE_TIMEOUT: Option<Duration> = "idleTimeout";
         STOP: Stop = "stop".default(&["auto"]);
@@ -132,20 +138,8 @@ pub mod job {
         DOWNLOADS: Vec<Transfer> = "downloads".needs_trust();
     }
 
-    pub(super) static FOREIGN: &[&str] = &[
-        "target",
-        "class",
-        "architecture",
-        "type",
-        "serverType",
-        "market",
-        "capacity",
-        "network",
-        "actions",
-        "hydrate.githubRunner",
-        "hydrate.waitTimeout",
-        "hydrate.keepAliveMinutes",
-    ];
+    pub(super) static FOREIGN: &[&str] =
+        &["actions", "hydrate.githubRunner", "hydrate.waitTimeout", "hydrate.keepAliveMinutes"];
 }
 
 /// Each name under `env` is an entry with one nameless key.

@@ -13,6 +13,9 @@ choice!(SeedSource { Origin = "origin", Local = "local" });
 choice!(Architecture { Amd64 = "amd64", Arm64 = "arm64" });
 choice!(Os { Ubuntu2604 = "ubuntu:26.04", Ubuntu2404 = "ubuntu:24.04" });
 choice!(BrokerMode { Managed = "managed", Registered = "registered" });
+choice!(Target { Linux = "linux" });
+choice!(Network { Auto = "auto", Public = "public" });
+choice!(PullPolicy { Always = "Always", IfNotPresent = "IfNotPresent", Never = "Never" });
 choice!(Market { Spot = "spot", OnDemand = "on-demand" });
 
 macro_rules! keys {
@@ -30,6 +33,8 @@ keys! {
     SERVER_TYPE: Option<String> = "serverType".env("SERVER_TYPE");
     ARCHITECTURE: Architecture = "architecture".env("ARCH").default(&["amd64"]);
     OS: Os = "os".env("OS").default(&["ubuntu:26.04"]);
+    TARGET: Target = "target".env("TARGET").default(&["linux"]);
+    NETWORK: Network = "network".env("NETWORK").default(&["auto"]);
     WORK_ROOT: Option<String> = "workRoot".env("WORK_ROOT").needs_trust();
     TTL: Option<Duration> = "lease.ttl".also(&["ttl"]).env("TTL");
     IDLE_TIMEOUT: Duration = "lease.idleTimeout".also(&["idleTimeout"]).env("IDLE_TIMEOUT").default(&["30m"]);
@@ -43,6 +48,7 @@ keys! {
     ACCESS_CLIENT_ID: Option<String> = "broker.access.clientId".env("ACCESS_CLIENT_ID").or_env("CF_ACCESS_CLIENT_ID").secret();
     ACCESS_CLIENT_SECRET: Option<String> = "broker.access.clientSecret".env("ACCESS_CLIENT_SECRET").or_env("CF_ACCESS_CLIENT_SECRET").secret();
     ACCESS_TOKEN: Option<String> = "broker.access.token".env("ACCESS_TOKEN").or_env("CF_ACCESS_TOKEN").secret();
+    READY_TIMEOUT: Duration = "lease.readyTimeout".env("READY_TIMEOUT").default(&["20m"]);
 
     SYNC_SOURCE: Source = "sync.source".env("SYNC_SOURCE").default(&["git"]);
     SYNC_EXCLUDE: Vec<String> = "sync.exclude".also(&["sync.excludes"]).appends();
@@ -86,6 +92,32 @@ keys! {
     STATIC_WORK_ROOT: Option<String> = "static.workRoot".env("STATIC_WORK_ROOT").needs_trust();
     STATIC_ID: Option<String> = "static.id".env("STATIC_ID").needs_trust();
     STATIC_NAME: Option<String> = "static.name".env("STATIC_NAME").needs_trust();
+
+    EXEC_CONNECT: Vec<String> = "exec.connect".env("EXEC_CONNECT").needs_trust();
+    EXEC_CREATE: Vec<String> = "exec.create".env("EXEC_CREATE").needs_trust();
+    EXEC_DESTROY: Vec<String> = "exec.destroy".env("EXEC_DESTROY").needs_trust();
+    EXEC_WORK_ROOT: Option<String> = "exec.workRoot".env("EXEC_WORK_ROOT").needs_trust();
+
+    CONTAINER_RUNTIME: Option<String> = "localContainer.runtime".env("LOCAL_CONTAINER_RUNTIME").needs_trust();
+    CONTAINER_IMAGE: Option<String> = "localContainer.image".env("LOCAL_CONTAINER_IMAGE").needs_trust();
+    CONTAINER_USER: Option<String> = "localContainer.user".env("LOCAL_CONTAINER_USER").needs_trust();
+    CONTAINER_WORK_ROOT: Option<String> = "localContainer.workRoot".env("LOCAL_CONTAINER_WORK_ROOT").needs_trust();
+    CONTAINER_CPUS: Option<String> = "localContainer.cpus".env("LOCAL_CONTAINER_CPUS");
+    CONTAINER_MEMORY: Option<String> = "localContainer.memory".env("LOCAL_CONTAINER_MEMORY");
+    CONTAINER_NETWORK: Option<String> = "localContainer.network".env("LOCAL_CONTAINER_NETWORK").needs_trust();
+    CONTAINER_SOCKET: bool = "localContainer.dockerSocket".env("LOCAL_CONTAINER_DOCKER_SOCKET").default(&["false"]).needs_trust();
+    CONTAINER_VOLUMES: Vec<String> = "localContainer.volumes".env("LOCAL_CONTAINER_VOLUMES").needs_trust();
+
+    KUBERNETES_CONTEXT: Option<String> = "kubernetes.context".env("KUBERNETES_CONTEXT").needs_trust();
+    KUBERNETES_NAMESPACE: Option<String> = "kubernetes.namespace".env("KUBERNETES_NAMESPACE").needs_trust();
+    KUBERNETES_IMAGE: Option<String> = "kubernetes.image".env("KUBERNETES_IMAGE").needs_trust();
+    KUBERNETES_PULL_POLICY: Option<PullPolicy> = "kubernetes.imagePullPolicy".env("KUBERNETES_IMAGE_PULL_POLICY");
+    KUBERNETES_NODE_SELECTOR: Vec<String> = "kubernetes.nodeSelector".env("KUBERNETES_NODE_SELECTOR").needs_trust();
+    KUBERNETES_SERVICE_ACCOUNT: Option<String> = "kubernetes.serviceAccount".env("KUBERNETES_SERVICE_ACCOUNT").needs_trust();
+    KUBERNETES_CPU: Option<String> = "kubernetes.cpu".env("KUBERNETES_CPU");
+    KUBERNETES_MEMORY: Option<String> = "kubernetes.memory".env("KUBERNETES_MEMORY");
+    KUBERNETES_WORK_ROOT: Option<String> = "kubernetes.workRoot".env("KUBERNETES_WORK_ROOT").needs_trust();
+    KUBERNETES_SCHEDULE_TIMEOUT: Duration = "kubernetes.scheduleTimeout".env("KUBERNETES_SCHEDULE_TIMEOUT").default(&["30s"]);
 
     CAPACITY_MARKET: Market = "capacity.market".env("CAPACITY_MARKET").default(&["spot"]);
     CAPACITY_FALLBACK: String = "capacity.fallback".env("CAPACITY_FALLBACK").default(&["on-demand-after-120s"]);

@@ -6,7 +6,7 @@ use crabbox_wire::{Result, Terms};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, names};
+use crate::{Context, Ending, names};
 
 pub(crate) const FORMAT: u32 = 1;
 const NEW_BOX_WORK_ROOT: &str = "/work/crabbox";
@@ -24,6 +24,9 @@ pub struct Lease {
     pub profile: String,
     /// The checkout that made it, or last took it over.
     pub repo_root: String,
+    /// What that checkout's worktrees share. Empty while no repository has claimed the box.
+    #[serde(default)]
+    pub repository: String,
     pub claimed_at: Timestamp,
     /// The record's own modification time, so that a run need not rewrite it.
     #[serde(skip, default = "Timestamp::now")]
@@ -34,6 +37,14 @@ pub struct Lease {
     pub address: Address,
     #[serde(default)]
     pub machine: Machine,
+    #[serde(default)]
+    pub ending: Ending,
+    /// It is meant to outlive the command that made it.
+    #[serde(rename = "keep", default = "yes")]
+    pub is_kept: bool,
+    /// A digest of the settings that it was asked for with, if the user chose its id.
+    #[serde(default)]
+    pub request: String,
 }
 
 /// What is not set here is left to ssh's own config.
@@ -63,6 +74,10 @@ pub struct Machine {
     pub server_type: String,
     pub region: String,
     pub market: String,
+    /// The provider's word for its state, in an inventory.
+    pub status: String,
+    /// An inventory found that it has ended. One that is still being made has not.
+    pub is_stopped: bool,
     /// The candidates that were refused before this one.
     pub attempts: Vec<Attempt>,
     /// What else the provider needs to reach or remove it. No secret goes here.
@@ -97,6 +112,7 @@ impl Lease {
             provider: provider.to_owned(),
             profile: config.get(&keys::PROFILE),
             repo_root: context.root.to_string_lossy().into_owned(),
+            repository: String::new(),
             claimed_at: now,
             last_used_at: now,
             idle_timeout_seconds: whole_seconds(config.get(&keys::IDLE_TIMEOUT)),
@@ -104,6 +120,9 @@ impl Lease {
             work_root,
             address,
             machine: Machine::default(),
+            ending: Ending::Stays,
+            is_kept: true,
+            request: String::new(),
         }
     }
 
@@ -114,7 +133,12 @@ impl Lease {
             Machine { name: names::machine(id, &slug), class: config.get(&keys::CLASS), ..Machine::default() };
         let work_root = config.get(&keys::WORK_ROOT).unwrap_or_else(|| NEW_BOX_WORK_ROOT.into());
         let lease = Self::new(context, provider, id.into(), slug, work_root, Address::default());
-        Ok(Self { ttl_seconds: lease.ttl_seconds.or(Some(NEW_BOX_TTL.as_secs())), machine, ..lease })
+        Ok(Self {
+            ttl_seconds: lease.ttl_seconds.or(Some(NEW_BOX_TTL.as_secs())),
+            machine,
+            ending: Ending::Vanishes,
+            ..lease
+        })
     }
 
     pub fn idle_timeout(&self) -> Duration {
@@ -151,6 +175,26 @@ impl Lease {
     pub fn has_expired(&self) -> bool {
         self.expires_at() <= Timestamp::now()
     }
+
+    pub fn is_past_ttl(&self) -> bool {
+        self.ttl().and_then(|ttl| self.claimed_at.checked_add(ttl).ok()).is_some_and(|end| end <= Timestamp::now())
+    }
+
+    /// The provider's id for the box, or else the lease's own.
+    pub fn server_id(&self) -> &str {
+        if self.machine.id.is_empty() { &self.id } else { &self.machine.id }
+    }
+
+    pub fn server_type(&self) -> &str {
+        match (&*self.machine.server_type, &*self.provider) {
+            ("", "ssh") => "static",
+            ("", name) | (name, _) => name,
+        }
+    }
+}
+
+fn yes() -> bool {
+    true
 }
 
 fn whole_seconds(duration: Duration) -> u64 {

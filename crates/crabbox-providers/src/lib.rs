@@ -3,8 +3,8 @@
 //! That is all: syncing and running work the same over any pipe, so no provider has code for them.
 //!
 //! ```no_run
-//! # fn example(context: crabbox_providers::Context) -> crabbox_wire::Result<()> {
-//! let provider = crabbox_providers::select(context.config)?;
+//! # use crabbox_providers::{Context, Provider};
+//! # fn example(provider: &dyn Provider, context: Context) -> crabbox_wire::Result<()> {
 //! let mut lease = provider.draft(context, &crabbox_providers::names::mint_id(), None)?;
 //! provider.create(context, &mut lease)?;
 //! let pipe = provider.pipe(context, &lease)?;
@@ -12,6 +12,7 @@
 //! # }
 //! ```
 
+pub mod labels;
 mod lease;
 mod local;
 pub mod names;
@@ -22,10 +23,12 @@ pub mod watchdog;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use crabbox_config::{Config, Places, keys};
+use crabbox_config::{Config, Places};
 use crabbox_wire::{FailureKind, Result};
 pub use lease::{Address, Attempt, Lease, Machine};
+pub use local::Local;
 use serde::{Deserialize, Serialize};
 pub use store::{InUse, Store};
 
@@ -42,6 +45,20 @@ pub struct Context<'a> {
     pub variables: &'a BTreeMap<OsString, OsString>,
     /// Hears what the user must know, such as a move to another machine type.
     pub announce: &'a (dyn Fn(&str) + Sync),
+    /// Says whether the user has stopped waiting. A release is never canceled.
+    pub is_canceled: &'a (dyn Fn() -> bool + Sync),
+}
+
+impl Context<'_> {
+    /// Sleeps, and fails as soon as the work is canceled.
+    pub fn pause(&self, duration: Duration) -> Result<()> {
+        let started = Instant::now();
+        while !(self.is_canceled)() {
+            let Some(left) = duration.checked_sub(started.elapsed()) else { return Ok(()) };
+            std::thread::sleep(left.min(Duration::from_millis(20)));
+        }
+        Err(FailureKind::Other.because("interrupted"))
+    }
 }
 
 /// How to start the agent on a box.
@@ -56,13 +73,17 @@ pub enum Pipe {
         work_root: String,
         /// The box's name in messages.
         host: String,
+        /// Commands get the environment of a login shell there, and not only the one that the pipe gives.
+        is_login: bool,
     },
 }
 
 /// What becomes of a box when its lease expires.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Ending {
     /// It is the user's own. Only the lease's processes end.
+    #[default]
     Stays,
     /// It removes itself.
     Vanishes,
@@ -72,6 +93,16 @@ pub enum Ending {
 
 pub trait Provider: Sync {
     fn name(&self) -> &'static str;
+
+    /// The lease flags that it honours, without their dashes. The others are refused.
+    fn flags(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Checks what it needs for making a box, makes none, and says what it found.
+    fn check(&self, _: Context) -> Result<String> {
+        Ok("its settings are valid".into())
+    }
 
     fn ending(&self, _: Context) -> Ending {
         Ending::Stays
@@ -91,7 +122,8 @@ pub trait Provider: Sync {
     fn pipe(&self, context: Context, lease: &Lease) -> Result<Pipe>;
 
     /// Called when the box cannot be reached. It mends what it can, such as a firewall rule for an address that has
-    /// changed, and says whether it did. If the box is gone or cannot start, it fails in the provider's words.
+    /// changed, and says whether it did. If the box is gone or cannot start, it fails in the provider's words,
+    /// and with `NotFound` only if the box has ended.
     fn restore(&self, _: Context, _: &Lease) -> Result<bool> {
         Ok(false)
     }
@@ -107,24 +139,5 @@ pub trait Provider: Sync {
     /// The leases that the provider has anything for, recorded here or not, as far as its labels describe them.
     fn inventory(&self, _: Context) -> Result<Vec<Lease>> {
         Ok(Vec::new())
-    }
-}
-
-pub fn by_name(name: &str) -> Result<&'static dyn Provider> {
-    match name.to_ascii_lowercase().as_str() {
-        "local" => Ok(&local::Local),
-        "ssh" | "static" | "static-ssh" => Ok(&ssh::Ssh),
-        _ => Err(FailureKind::Usage
-            .because(format!("there is no provider {name:?}"))
-            .hint("use `--provider local`, or `--host NAME` for any machine that ssh reaches")),
-    }
-}
-
-/// The provider that the config asks for. A host implies `ssh`, unless a layer at least as strong names a provider.
-pub fn select(config: &Config) -> Result<&'static dyn Provider> {
-    match config.get(&keys::PROVIDER) {
-        _ if config.layer(&keys::STATIC_HOST) > config.layer(&keys::PROVIDER) => Ok(&ssh::Ssh),
-        Some(name) => by_name(&name),
-        None => Ok(&local::Local),
     }
 }

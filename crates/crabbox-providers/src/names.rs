@@ -13,6 +13,17 @@ pub fn mint_id() -> String {
     format!("cbx_{:012x}", fastrand::u64(..1 << 48))
 }
 
+/// Whether [`mint_id`] could have given it.
+pub fn is_minted(id: &str) -> bool {
+    let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+    id.strip_prefix("cbx_").is_some_and(|digits| digits.len() == 12 && digits.bytes().all(is_digit))
+}
+
+/// The name of a lease's key at a cloud.
+pub fn key(id: &str) -> String {
+    format!("crabbox-{}", normalize(id))
+}
+
 /// The slug that the user asked for, or the one that the id gives.
 pub fn slug(id: &str, requested: Option<&str>) -> Result<String> {
     match requested.map(normalize) {

@@ -28,6 +28,10 @@ impl Provider for Ssh {
         "ssh"
     }
 
+    fn flags(&self) -> &'static [&'static str] {
+        &["host", "static-user", "static-port", "static-work-root", "ssh-port", "network"]
+    }
+
     fn draft(&self, context: Context, _: &str, slug: Option<&str>) -> Result<Lease> {
         let (config, address) = (context.config, address(context)?);
         let id = config.get(&keys::STATIC_ID).unwrap_or_else(|| format!("static_{}", names::normalize(&address.host)));
@@ -59,7 +63,8 @@ impl Provider for Ssh {
 
     fn pipe(&self, context: Context, _: &Lease) -> Result<Pipe> {
         let address = address(context)?;
-        Ok(Pipe::Shell { routes: routes(&address, &[]), work_root: work_root(context.config), host: address.host })
+        let (routes, work_root) = (routes(&address, &[]), work_root(context.config));
+        Ok(Pipe::Shell { routes, work_root, host: address.host, is_login: true })
     }
 
     fn shell_command(&self, context: Context, _: &Lease) -> Result<Vec<OsString>> {

@@ -9,7 +9,9 @@ use crabbox_wire::{FailureKind, Result};
 use jiff::Timestamp;
 
 use crate::lease::FORMAT;
-use crate::{Lease, names};
+use crate::{Ending, Lease, names};
+
+const LINGERING: &str = "lingering";
 
 pub struct Store(PathBuf);
 
@@ -70,19 +72,45 @@ impl Store {
         }
     }
 
+    /// The leases whose boxes only a release removes. Every command asks, so they have an index of their own.
+    pub fn lingering(&self) -> Vec<Lease> {
+        let markers = self.0.join(LINGERING).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        markers.filter_map(|marker| self.get(marker.file_stem()?.to_str()?).ok()?).collect()
+    }
+
+    /// Waits until no other process is making the lease with this id. The turn ends when the file is closed.
+    pub fn take_turn(&self, id: &str) -> Result<File> {
+        sys::make_private(&self.0)?;
+        let turn = File::create(self.turn(id)).and_then(|file| file.lock().map(|()| file));
+        turn.map_err(|error| FailureKind::Other.because(format!("cannot lock {}: {error}", self.turn(id).display())))
+    }
+
     pub fn save(&self, lease: &Lease) -> Result<()> {
         let json = serde_json::to_vec_pretty(lease).expect("a lease serializes");
-        sys::write_private(&self.path(&lease.id), &json).map_err(|error| FailureKind::Other.because(error))
+        let marker = (lease.ending == Ending::Lingers).then(|| (self.marker(&lease.id), Vec::new()));
+        let mut files = marker.into_iter().chain([(self.path(&lease.id), json)]);
+        files
+            .try_for_each(|(path, bytes)| sys::write_private(&path, &bytes))
+            .map_err(|error| FailureKind::Other.because(error))
     }
 
     pub fn remove(&self, lease: &Lease) -> Result<()> {
-        remove_all(&self.path(&lease.id)).map_err(|error| FailureKind::Other.because(error))
+        let paths = [self.path(&lease.id), self.marker(&lease.id), self.turn(&lease.id)];
+        paths.iter().try_for_each(|path| remove_all(path)).map_err(|error| FailureKind::Other.because(error))
     }
 
     pub fn mark_in_use(&self, lease: &Lease) -> Option<InUse> {
         let file = File::open(self.path(&lease.id)).ok()?;
         file.lock_shared().and_then(|()| file.set_modified(SystemTime::now())).ok()?;
         Some(InUse(file))
+    }
+
+    fn marker(&self, id: &str) -> PathBuf {
+        self.0.join(LINGERING).join(format!("{id}.{LINGERING}"))
+    }
+
+    fn turn(&self, id: &str) -> PathBuf {
+        self.0.join(format!("{id}.lock"))
     }
 
     fn path(&self, id: &str) -> PathBuf {

@@ -91,6 +91,7 @@ impl App {
             root: self.root.as_ref().unwrap_or(&self.around.here),
             variables: &self.around.variables,
             announce: &|text| output::say(text),
+            is_canceled: &|| false,
         }
     }
 

@@ -10,6 +10,7 @@ mod commands;
 mod fresh_pr;
 mod lease;
 mod output;
+mod providers;
 mod run;
 mod watch;
 
@@ -52,7 +53,13 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
 
 fn execute(program: Program, arguments: &[OsString]) -> Result<ExitCode> {
     let load = || app::App::load(program.clone());
-    match args::parse(arguments)? {
+    let command = args::parse(arguments)?;
+    crabbox_client::before_exit(lease::release_owned);
+    // The first two see to expired leases themselves, and shells run the others as they start.
+    if !matches!(command, Command::Stop(_) | Command::Cleanup(_) | Command::Completions(_) | Command::Version) {
+        lease::reap(&program);
+    }
+    match command {
         Command::Run(args) => return Ok(run::run(load, &args).into()),
         Command::Watch(args) => return crate::watch::watch(load()?, &args).map(Into::into),
         Command::Attach(run) => return commands::attach(load()?, &run).map(Into::into),

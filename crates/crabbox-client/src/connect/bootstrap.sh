@@ -1,5 +1,5 @@
-# Starts the agent on a box, asking for it first if it is missing or damaged. The client sets `root` and `build`. The
-# shell reads this from the pipe that the agent then takes over, so all of it is one command.
+# Starts the agent on a box, asking for it first if it is missing or damaged. The client sets `root`, `login` and
+# `build`. The shell reads this from the pipe that the agent then takes over, so all of it is one command.
 # shellcheck shell=sh disable=SC2154,SC3067
 say() { printf '\001crabbox:%s\n' "$*"; }
 # An agent's name ends with its size.
@@ -22,12 +22,12 @@ attempt() {
   exit 1
 }
 
-case $root in /*) ;; *) root=$HOME/$root ;; esac
+case $root in /*) ;; *) root=${HOME:-$PWD}/$root ;; esac
 system=$(uname -sm)
 dir=$root/.agent-$(id -u)
 stem=$dir/crabbox-agent-$build-${system##* }
 for agent in "$stem"-*; do
-  usable </dev/null >/dev/null 2>&1 && exec "$agent" serve "$root" login
+  usable </dev/null >/dev/null 2>&1 && exec "$agent" serve "$root" ${login:+login}
 done
 
 part=$stem.$$
@@ -37,4 +37,4 @@ say needs "$form" "$system"
 read -r size length || { rm -f "$part" && exit 1; }
 agent=$stem-$size
 attempt install
-exec "$agent" serve "$root" login
+exec "$agent" serve "$root" ${login:+login}

@@ -21,10 +21,10 @@ const MAX_NOISE: usize = 1 << 20;
 const BUSY_SSHD: &str = "exchange_identification";
 const RETRIES: u32 = 3;
 
-pub fn script(program: &Program, work_root: &str) -> Result<Vec<u8>> {
+pub fn script(program: &Program, work_root: &str, is_login: bool) -> Result<Vec<u8>> {
     let root = shlex::try_quote(work_root).map_err(|error| FailureKind::Usage.because(format!("workRoot: {error}")))?;
-    let body = include_str!("bootstrap.sh");
-    Ok(format!("{{ root={root} build={}\n{body}}}\n", program.agent_build).into_bytes())
+    let (body, login) = (include_str!("bootstrap.sh"), if is_login { "login" } else { "" });
+    Ok(format!("{{ root={root} login={login} build={}\n{body}}}\n", program.agent_build).into_bytes())
 }
 
 impl Connection {
@@ -81,7 +81,7 @@ impl Connection {
                 }
                 Some(("failed", why)) => {
                     return Err(remote(format!("cannot install the agent on {host} in {why}"))
-                        .hint("it needs a writable folder that is not mounted noexec; set static.workRoot to one"));
+                        .hint("it needs a writable folder that is not mounted noexec; set the provider's workRoot, such as static.workRoot, to one"));
                 }
                 _ => return Err(remote(format!("{host} answered {line:?}, and this crabbox expects {GREETING:?}"))),
             }
@@ -117,7 +117,9 @@ impl Connection {
 fn unreachable(target: &Target, why: &str) -> Failure {
     let failure = FailureKind::Unreachable.because(format!("cannot connect to {}: {why}", target.host()));
     match target.pipe {
-        Pipe::Local { .. } => failure,
-        Pipe::Shell { .. } => failure.hint("check the host, port, user and key, and that plain `ssh` reaches it"),
+        Pipe::Shell { is_login: true, .. } => {
+            failure.hint("check the host, port, user and key, and that plain `ssh` reaches it")
+        }
+        _ => failure,
     }
 }

@@ -46,8 +46,8 @@ impl Connection {
             Pipe::Local { work_root } => {
                 ([&program.agent_launcher()[..], &["serve".into(), work_root.into()]].concat(), None)
             }
-            Pipe::Shell { routes, work_root, .. } => {
-                (routes[route].clone(), Some(greeting::script(program, work_root)?))
+            Pipe::Shell { routes, work_root, is_login, .. } => {
+                (routes[route].clone(), Some(greeting::script(program, work_root, *is_login)?))
             }
         };
         let mut command = Command::new(&words[0]);

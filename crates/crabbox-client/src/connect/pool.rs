@@ -29,6 +29,8 @@ impl Pool {
 
     pub fn put(&self, target: &Target, connection: Connection) {
         let mut pool = sys::locked(&self.0);
+        // Nobody comes back for the connections to a box that has ended.
+        pool.retain(|pipe, idle| *pipe == target.pipe || idle.iter().any(|(_, connection)| connection.is_usable()));
         let idle = pool.entry(target.pipe.clone()).or_default();
         idle.push((target.variable("SSH_AUTH_SOCK").cloned(), connection));
         idle.drain(..idle.len().saturating_sub(IDLE_PER_BOX));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
+use crabbox_source::Limits;
 use crabbox_tree::{RelPath, TreeId, sys};
 use crabbox_wire::{Result, Verify};
 use serde::{Deserialize, Serialize};
@@ -18,12 +19,14 @@ const POLL: Duration = Duration::from_millis(250);
 pub enum Query {
     NextTree { seen: TreeId, base: TreeId, timeout: Duration },
     Admits { paths: Vec<(RelPath, bool)>, ignore_files: BTreeMap<RelPath, Vec<u8>> },
+    CheckSize(Limits),
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
     Tree(Tree),
     Admitted(Vec<bool>),
+    Fits,
 }
 
 /// Rings when the checkout may have changed.
@@ -44,6 +47,11 @@ impl Keeper {
     pub fn answer(self: &Arc<Self>, source: &Source, query: Query) -> Result<Answer> {
         match query {
             Query::NextTree { seen, base, timeout } => self.next_tree(source, seen, base, timeout).map(Answer::Tree),
+            Query::CheckSize(limits) => {
+                let mut mirror = self.mirror(source)?;
+                mirror.list(Verify::Events)?;
+                crate::sync::check_size(&mirror.checkout, &limits).map(|()| Answer::Fits)
+            }
             Query::Admits { paths, ignore_files } => {
                 let mut mirror = self.mirror(source)?;
                 if mirror.checkout.listing().files().is_empty() {

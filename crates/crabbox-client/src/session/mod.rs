@@ -25,6 +25,7 @@ use crate::Interrupts;
 
 /// After a second Ctrl-C the box kills at once. If even that brings no answer, the link is not worth waiting for.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
+const RESTORE_EVERY: Duration = Duration::from_secs(3);
 /// Well within how far the box lets a command run ahead.
 const CONFIRM_EVERY: u64 = 512 << 10;
 
@@ -39,6 +40,8 @@ pub struct Follow<'a> {
     /// An error closes that stream on the box.
     pub sink: &'a mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
     pub notify: &'a mut dyn FnMut(Notice),
+    /// Called now and then while the box cannot be reached. `NotFound` says that it will not come back.
+    pub restore: &'a dyn Fn() -> Result<bool>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -179,7 +182,7 @@ impl Session<'_> {
                 is_repeated.then(|| thread::sleep(LAST_CHANCE))?;
                 inlet.upgrade().filter(|inlet| inlet.is_open())?;
                 RawMode::leave();
-                std::process::exit(128 + signal)
+                crate::exit_by(signal)
             });
         });
     }
@@ -187,6 +190,7 @@ impl Session<'_> {
     fn reconnect(&mut self, link: &mut impl Link) -> Result<()> {
         (self.follow.notify)(Notice::LinkLost);
         let (lost_at, mut pause) = (Instant::now(), Duration::from_millis(50));
+        let mut restore_at = lost_at;
         loop {
             match link.reconnect(self.follow.viewer, self.follow.interrupts) {
                 Ok(()) => break,
@@ -195,6 +199,11 @@ impl Session<'_> {
                     let hint = format!("`crabbox attach {}` shows it once the box is back", self.follow.viewer.run);
                     return Err(unknown(failure).caused_by(Cause::Link).hint(hint));
                 }
+                Err(_) if Instant::now() >= restore_at => match (self.follow.restore)() {
+                    Err(failure) if failure.kind == FailureKind::NotFound => return Err(unknown(failure)),
+                    // What keeps us from the box may keep us from its provider too.
+                    _ => restore_at = Instant::now() + RESTORE_EVERY,
+                },
                 Err(_) => thread::sleep(pause),
             }
             pause = (pause * 2).min(Duration::from_secs(1));

@@ -7,9 +7,13 @@ use clap::{Arg, Command};
 use crabbox_config::Value;
 use crabbox_wire::{FailureKind, Result};
 
-/// Flags that choose a machine, which no provider here does.
-const FOR_CLOUDS: [&str; 10] =
-    ["class", "type", "arch", "os", "market", "target", "network", "pond", "expose", "cache-volume"];
+/// Flags for what no provider here does, and what to do instead.
+const REFUSED: [(&str, &str); 4] = [
+    ("pond", "boxes share no private network; `--forward` leads a port here to one on a box"),
+    ("expose", "`--forward LOCAL:REMOTE` leads a port here to one on the box"),
+    ("cache-volume", "keep the lease warm, or mount a volume with `--local-container-volume`"),
+    ("actions-runner", "`crabbox actions hydrate` runs a workflow's setup on the box"),
+];
 
 pub fn translate(cli: &Command, arguments: &[OsString]) -> Result<Vec<OsString>> {
     let (mut command, mut words, mut rest) = (cli, vec![OsString::from("crabbox")], arguments.iter());
@@ -48,12 +52,8 @@ pub fn translate(cli: &Command, arguments: &[OsString]) -> Result<Vec<OsString>>
                     words.extend(rest.next().cloned());
                 }
             }
-            (None, _) if FOR_CLOUDS.contains(&name) => {
-                let message =
-                    format!("--{name} chooses a cloud machine, and the providers local and ssh use the one you have");
-                return Err(FailureKind::Usage
-                    .because(message)
-                    .hint("leave it out, and name a machine with `--host NAME`"));
+            (None, _) if let Some((_, instead)) = REFUSED.iter().find(|(refused, _)| *refused == name) => {
+                return Err(FailureKind::Usage.because(format!("no provider supports --{name}")).hint(instead));
             }
             // One dash would be read as a cluster of short flags, and the error would not name this one.
             (None, _) if name.len() > 1 => words.push(format!("--{flag}").into()),

@@ -4,6 +4,7 @@ mod dialect;
 mod evidence;
 mod invocation;
 mod lease;
+mod machine;
 mod project;
 mod records;
 mod run;
@@ -71,7 +72,7 @@ pub enum Command {
     SyncPlan(PlanArgs),
     /// Lease a box and keep it ready
     Warmup(Box<WarmupArgs>),
-    /// End a lease, with its commands and daemons; workspaces stay
+    /// End a lease: delete its box, or on a host of your own, end its commands and daemons
     #[command(visible_alias = "release")]
     Stop(StopArgs),
     /// List your leases and their workspaces
@@ -80,9 +81,9 @@ pub enum Command {
     Status(StatusArgs),
     /// Show a lease in full, and how its workspace differs from this checkout
     Inspect(InspectArgs),
-    /// Print the ssh command for a lease's box
+    /// Print the command that opens a shell on a lease's box
     Ssh(SshArgs),
-    /// Remove expired leases, and workspaces whose checkout is gone or unused for 30 days
+    /// Remove expired leases and boxes, and workspaces whose checkout is gone or unused for 30 days
     Cleanup(CleanupArgs),
     /// Write a config that fits this project, and a guide for coding agents
     Init(InitArgs),
@@ -125,6 +126,9 @@ pub struct WarmupArgs {
         default_missing_value = "true", action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new(),
         hide_possible_values = true)]
     pub keep: bool,
+    /// Give the lease this id, so that repeating the command gives the same box
+    #[arg(long, value_name = "cbx_…")]
+    pub lease_id: Option<String>,
     /// End with one line of JSON on stderr
     #[arg(long)]
     pub timing_json: bool,
@@ -137,7 +141,7 @@ pub struct WarmupArgs {
 pub struct StopArgs {
     #[command(flatten)]
     pub lease: LeaseName,
-    /// End it even while another checkout has a run there
+    /// End it even while another checkout has a run there, or if another client leased it
     #[arg(long, visible_alias = "reclaim")]
     pub force: bool,
 }
@@ -145,9 +149,12 @@ pub struct StopArgs {
 #[derive(Args)]
 #[command(after_help = "Examples:\n  crabbox list\n  crabbox list --all --host build")]
 pub struct ListArgs {
-    /// Add expired leases, and the configured box even if it is not leased
+    /// Add expired leases, and the provider's boxes that are not leased from here
     #[arg(long)]
     pub all: bool,
+    /// Ask each lease's provider whether its box is still there
+    #[arg(long)]
+    pub refresh: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

@@ -125,6 +125,7 @@ fn follow(app: App, run: RunId) -> Result<u8> {
         interrupts: &Interrupts::default(),
         sink: &mut show,
         notify: &mut |notice| crate::run::notice(&held, notice),
+        restore: &|| held.restore(),
     })?;
     loan.give_back();
     Ok(exit.code)

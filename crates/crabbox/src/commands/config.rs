@@ -31,7 +31,7 @@ pub fn trust(args: &TrustArgs) -> Result<()> {
 
 fn show(mut app: App, place: &BoxFlags, as_json: bool) -> Result<()> {
     place.apply(&mut app.config)?;
-    let provider = crabbox_providers::select(&app.config).map(|provider| Value::from(provider.name()));
+    let provider = crate::providers::select(&app.config).map(|provider| Value::from(provider.name()));
     let (mut tree, mut lines) = (json!({}), Vec::new());
     let plain = app.config.describe().map(|(name, value, origin)| (name.split('.').collect(), value, origin));
     let in_entries =
@@ -52,7 +52,7 @@ fn show(mut app: App, place: &BoxFlags, as_json: bool) -> Result<()> {
 fn set_host(mut app: App, host: Option<&str>) -> Result<()> {
     if let Some(host) = host {
         app.config.set(&keys::STATIC_HOST, host, Layer::Flag, "set-host")?;
-        crabbox_providers::by_name("ssh")?.draft(app.context(), "", None)?;
+        crate::providers::by_name("ssh")?.draft(app.context(), "", None)?;
     }
     let root = app.root()?;
     remember_host(&app.around.places, root, host)?;

@@ -118,11 +118,20 @@ impl Report {
         let chosen = choose_box(app, args);
         self.provider = chosen.as_ref().map_or("", |held| held.provider.name());
         let address = chosen.as_ref().ok().filter(|held| held.provider.name() != "local").map(Held::endpoint);
+        // A box is not made just to be looked at, since it may be billed.
+        if let Some(held) = chosen.as_ref().ok().filter(|held| held.is_new && held.is_made()) {
+            let checked = held.provider.check(held.app.context());
+            let checked = checked.map(|found| (format!("{}: {found}", held.provider.name()), ()));
+            self.require("provider", checked, "see `crabbox providers describe` for what it needs");
+            self.add("info", "box", "none was made; `crabbox doctor --id LEASE` checks one".into(), None);
+            return Some(format!("the boxes of {}", held.provider.name()));
+        }
         let reached = chosen.and_then(|held| {
             let (loan, name) = (held.borrow(Job::Connect)?, address.as_deref().unwrap_or("this machine"));
             Ok((format!("the agent answers on {name} (provider {})", held.provider.name()), (held, loan)))
         });
-        let Some((held, mut loan)) = self.require("box", reached, "check that plain ssh reaches it") else {
+        let Some((held, mut loan)) = self.require("box", reached, "check that the box can be reached without crabbox")
+        else {
             return address;
         };
 
@@ -156,6 +165,9 @@ impl Report {
 
     fn sandbox(&mut self, app: &App, address: Option<String>) {
         let needs = match address {
+            Some(address) if !["ssh", "hetzner", "aws"].contains(&self.provider) => {
+                format!("running the program that reaches {address}")
+            }
             Some(address) => {
                 format!("running ssh, reading ~/.ssh and the ssh agent's socket, and the network to {address}")
             }

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::app::App;
 use crate::args::{self, JobArgs, JobCommand};
 use crate::run::{entry, words_of};
-use crate::{output, run};
+use crate::{output, providers, run};
 
 /// Returns the exit code.
 pub fn job(app: App, command: &JobCommand) -> Result<u8> {
@@ -38,7 +38,7 @@ fn list(config: &Config, as_json: bool) -> Result<()> {
 }
 
 fn start(mut app: App, args: &JobArgs) -> Result<u8> {
-    let words = run_words(entry(&[&app.config], Map::Jobs, &args.name)?, args)?;
+    let words = run_words(&app.config, entry(&[&app.config], Map::Jobs, &args.name)?, args)?;
     if args.dry_run {
         let line = shlex::try_join(words.iter().map(String::as_str)).expect("settings and arguments hold no NUL");
         return output::print_lines([format!("crabbox {line}")]).map(|()| 0);
@@ -49,7 +49,7 @@ fn start(mut app: App, args: &JobArgs) -> Result<u8> {
     Ok(run::run(|| Ok(app), &run_args))
 }
 
-fn run_words(job: &Config, args: &JobArgs) -> Result<Vec<String>> {
+fn run_words(config: &Config, job: &Config, args: &JobArgs) -> Result<Vec<String>> {
     let bad = |what| FailureKind::Usage.because(format!("job {} {what}", args.name));
     if job.get(&job::HYDRATE_ACTIONS) && !args.no_hydrate {
         return Err(bad("sets hydrate.actions, and this crabbox cannot run workflows").hint("pass `--no-hydrate`"));
@@ -60,9 +60,21 @@ fn run_words(job: &Config, args: &JobArgs) -> Result<Vec<String>> {
     }
     let is_new = args.id.is_none();
     let stop = args.stop.unwrap_or(job.get(&job::STOP));
+    // Like the settings of the same names, these apply where the provider has such a choice.
+    let provider = job.get(&job::PROVIDER).map_or_else(|| providers::select(config), |name| providers::by_name(&name));
+    let machine = [
+        ("class", texts(job.get(&job::CLASS))),
+        ("type", texts(job.get(&job::SERVER_TYPE))),
+        ("arch", texts(job.get(&job::ARCHITECTURE))),
+        ("market", texts(job.get(&job::MARKET))),
+        ("network", texts(job.get(&job::NETWORK))),
+    ];
+    let machine =
+        machine.into_iter().filter(|(flag, _)| is_new && provider.as_ref().is_ok_and(|it| it.flags().contains(flag)));
     let valued = [
         ("id", texts(args.id.clone())),
         ("provider", texts(job.get(&job::PROVIDER).filter(|_| is_new))),
+        ("target", texts(job.get(&job::TARGET))),
         ("ttl", texts(job.get(&job::TTL).filter(|_| is_new))),
         ("idle-timeout", texts(job.get(&job::IDLE_TIMEOUT).filter(|_| is_new))),
         ("profile", texts(job.get(&job::PROFILE))),
@@ -74,7 +86,7 @@ fn run_words(job: &Config, args: &JobArgs) -> Result<Vec<String>> {
         ("download", texts(job.get(&job::DOWNLOADS))),
     ];
     let mut words = vec!["run".to_owned()];
-    for (flag, values) in valued {
+    for (flag, values) in valued.into_iter().chain(machine) {
         words.extend(values.into_iter().flat_map(|value| match value.starts_with('-') {
             true => vec![format!("--{flag}={value}")],
             false => vec![format!("--{flag}"), value],

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crabbox_client::{Done, Job, Survey};
-use crabbox_config::{format_duration, keys};
+use crabbox_config::format_duration;
 use crabbox_wire::{FailureKind, Result};
 use serde_json::{Map, Value, json};
 
@@ -27,7 +27,9 @@ pub fn status(app: App, args: &StatusArgs) -> Result<()> {
                 output::warn(failure);
                 break false;
             }
-            Err(failure) if Instant::now() >= deadline => return Err(failure.of_kind(FailureKind::Unreachable)),
+            Err(failure) if Instant::now() >= deadline || failure.kind == FailureKind::NotFound => {
+                return Err(failure.of_kind(FailureKind::Unreachable));
+            }
             Err(_) => std::thread::sleep(RETRY.min(deadline - Instant::now())),
         }
     };
@@ -53,7 +55,7 @@ pub fn inspect(app: App, args: &InspectArgs) -> Result<()> {
         facts.extend(survey.map(|survey| ("sync".into(), survey.into())));
         return output::print_json(&facts);
     }
-    facts.insert("ssh".into(), held.endpoint().into());
+    facts.insert("ssh".into(), held.ssh_endpoint().into());
     let names = "id slug provider target windows_mode state server=serverId host network ssh \
         ssh_fallback_ports=sshFallbackPorts idle_for=idleFor idle_timeout=idleTimeout last_touched=lastTouchedAt expires=expiresAt";
     let mut lines = pairs(&facts, names);
@@ -75,41 +77,25 @@ pub fn inspect(app: App, args: &InspectArgs) -> Result<()> {
 pub fn ssh(app: App, args: &SshArgs) -> Result<()> {
     let mut held = find(app, &args.lease)?.alive()?;
     let words = held.provider.shell_command(held.app.context(), &held.lease)?;
-    if args.reclaim {
-        held.reclaim()?;
-    }
+    held.claim(args.reclaim)?;
+    held.touch(&Default::default(), &mut crate::lease::report).unwrap_or_else(output::warn);
     held.app.store().mark_in_use(&held.lease);
     output::print_lines([output::quoted(&words)])
 }
 
 pub fn state(held: &Held) -> &'static str {
-    match held.is_recorded {
-        true if held.lease.has_expired() => "expired",
-        true => "active",
-        false => "unleased",
+    match (held.is_recorded, held.is_made()) {
+        (false, false) => "unleased",
+        _ if held.lease.machine.is_stopped || held.lease.has_expired() => "expired",
+        (true, true) if held.lease.machine.id.is_empty() => "provisioning",
+        _ => "active",
     }
 }
 
 pub fn labels(held: &Held) -> BTreeMap<&'static str, String> {
-    let lease = &held.lease;
-    let mut labels = BTreeMap::from([
-        ("crabbox", "true".into()),
-        ("created_by", "crabbox".into()),
-        ("lease", lease.id.clone()),
-        ("slug", lease.slug.clone()),
-        ("profile", lease.profile.clone()),
-        ("provider", lease.provider.clone()),
-        ("target", "linux".into()),
-        ("server_type", held.machine_type().into()),
-        ("keep", "true".into()),
-        ("state", state(held).into()),
-        ("repo_root", lease.repo_root.clone()),
-        ("created_at", lease.claimed_at.as_second().to_string()),
-        ("last_touched_at", lease.last_used_at.as_second().to_string()),
-        ("expires_at", lease.expires_at().as_second().to_string()),
-        ("idle_timeout_secs", lease.idle_timeout_seconds.to_string()),
-    ]);
-    labels.extend(lease.ttl_seconds.map(|seconds| ("ttl_secs", seconds.to_string())));
+    let mut labels = crabbox_providers::labels::describe(&held.lease);
+    labels.insert("state", state(held).into());
+    labels.extend(held.is_recorded.then(|| ("repo_root", held.lease.repo_root.clone())));
     labels
 }
 
@@ -120,18 +106,22 @@ fn find(app: App, name: &LeaseName) -> Result<Held> {
 fn facts(held: &Held, is_ready: bool) -> Map<String, Value> {
     let (lease, address) = (&held.lease, &held.lease.address);
     let idle_for = jiff::Timestamp::now().duration_since(lease.last_used_at).as_secs().max(0) as u64;
-    let fallbacks: Vec<_> = held.app.config.get(&keys::SSH_FALLBACK_PORTS).iter().map(ToString::to_string).collect();
+    let fallbacks: Vec<_> = address.fallback_ports.iter().map(ToString::to_string).collect();
+    let machine = &lease.machine;
+    let metadata =
+        json!({ "name": machine.name, "region": machine.region, "market": machine.market, "details": machine.details });
     output::present(json!({
         "id": lease.id,
         "slug": lease.slug,
         "provider": lease.provider,
         "target": "linux",
         "state": state(held),
-        "serverId": lease.id,
+        "serverId": lease.server_id(),
         "serverType": held.machine_type(),
         "host": address.host,
         "network": "public",
         "sshHost": address.host,
+        "sshHostKey": address.host_key,
         "sshUser": address.user.as_deref().unwrap_or_default(),
         "sshPort": address.port.map(|port| port.to_string()).unwrap_or_default(),
         "sshFallbackPorts": (!fallbacks.is_empty()).then_some(fallbacks),
@@ -141,7 +131,9 @@ fn facts(held: &Held, is_ready: bool) -> Map<String, Value> {
         "idleTimeout": format_duration(lease.idle_timeout()),
         "expiresAt": format!("{:.0}", lease.expires_at()),
         "labels": labels(held),
-        "hasHost": true,
+        "providerMetadata": held.is_made().then_some(metadata),
+        "provisioningAttempts": (!machine.attempts.is_empty()).then_some(&machine.attempts),
+        "hasHost": !address.host.is_empty(),
         "ready": is_ready,
     }))
 }

@@ -1,12 +1,12 @@
 //! `warmup` and `stop`: the two ends of a lease.
 
-use crabbox_client::Job;
-use crabbox_config::format_duration;
-use crabbox_wire::Result;
+use crabbox_client::Interrupts;
+use crabbox_config::{Layer, format_duration, keys};
+use crabbox_wire::{FailureKind, Result};
 
 use crate::app::App;
 use crate::args::{StopArgs, WarmupArgs};
-use crate::lease::Held;
+use crate::lease::{Held, Owner, report};
 use crate::output;
 use crate::run::Timing;
 
@@ -17,14 +17,28 @@ pub fn warmup(load: impl FnOnce() -> Result<App>, args: &WarmupArgs) -> u8 {
 }
 
 fn warm(app: App, args: &WarmupArgs, timing: &mut Timing) -> Result<()> {
-    let mut held = Held::for_flags(app, None, &args.lease)?;
+    let (mut held, _turn) = match &args.lease_id {
+        Some(id) => Held::with_id(app, id, &args.lease).map(|(held, turn)| (held, Some(turn)))?,
+        None => (Held::for_flags(app, None, &args.lease)?, None),
+    };
+    let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
+    let owner = match (held.is_made(), held.is_new) {
+        (true, true) => held.provision(args.keep, &interrupts),
+        // The first request may have been cut short at any step.
+        (true, false) => held.bring_up(&interrupts).map(|()| Owner::default()),
+        (false, _) => held.touch(&interrupts, &mut report).map(|()| Owner::default()),
+    };
     timing.leased(&held, None);
-    held.borrow(Job::Connect)?.give_back();
+    timing.interrupted_by = interrupts.first();
+    let owner = owner?;
     if args.keep {
         held.record()?;
+        owner.keep();
         timing.leased(&held, None);
-    } else if !held.is_recorded {
-        timing.released(held.release(false).err());
+    } else if held.is_new {
+        let released = held.release(false);
+        timing.released(released.clone().err());
+        released?;
     }
     let (lease, host) = (&held.lease, &held.lease.address.host);
     let (idle, expires) = (format_duration(lease.idle_timeout()), lease.expires_at());
@@ -34,17 +48,43 @@ fn warm(app: App, args: &WarmupArgs, timing: &mut Timing) -> Result<()> {
             lease.id,
             lease.slug,
             lease.provider,
-            lease.id,
+            lease.server_id(),
             held.machine_type(),
         ),
-        format!("ready ssh={} network=public workroot={}", held.endpoint(), lease.work_root),
+        format!("ready ssh={} network=public workroot={}", held.ssh_endpoint(), lease.work_root),
         format!("warmup complete total={}", format_duration(timing.total())),
     ])
 }
 
 pub fn stop(app: App, args: &StopArgs) -> Result<()> {
-    let held = Held::find(app, args.lease.name(), args.lease.provider.as_deref())?;
-    held.release(args.force)?;
-    output::say(format_args!("released lease={} server={}", held.lease.id, held.lease.address.host));
-    Ok(())
+    let program = app.program.clone();
+    let stopped = find(app, args).and_then(|held| held.release(args.force).map(|()| held));
+    if let Ok(held) = &stopped {
+        let lease = &held.lease;
+        output::say(match held.is_made() {
+            true => format!("deleted lease={} server={} name={}", lease.id, lease.server_id(), lease.machine.name),
+            false => format!("released lease={} server={}", lease.id, lease.address.host),
+        });
+    }
+    crate::lease::reap(&program);
+    stopped.map(drop)
+}
+
+/// A lease of this user's, or else a box at the provider that carries the name.
+fn find(mut app: App, args: &StopArgs) -> Result<Held> {
+    let (name, provider) = (args.lease.name(), args.lease.provider.as_deref());
+    let missing = match Held::find(app.clone(), name, provider) {
+        Err(missing) if missing.kind == FailureKind::NotFound => missing,
+        found => return found,
+    };
+    provider.map(|provider| app.config.set(&keys::PROVIDER, provider, Layer::Flag, "--provider")).transpose()?;
+    let mut strays = Held::strays(&app)?;
+    strays.retain(|stray| stray.lease.id == name || stray.lease.slug == name);
+    match strays.pop().filter(|_| strays.is_empty()) {
+        Some(stray) if args.force || stray.is_over() => Ok(stray),
+        Some(stray) => Err(FailureKind::Usage
+            .because(format!("lease {} was not made from here, and may be in use", stray.lease.id))
+            .hint("`crabbox stop --force` deletes its box")),
+        None => Err(missing),
+    }
 }

@@ -6,52 +6,42 @@ use std::time::Duration;
 
 use crabbox_client::Job;
 use crabbox_config::format_duration;
+use crabbox_providers::Ending;
 use crabbox_source::human_bytes;
-use crabbox_wire::{Request, Result, WorkspaceUse};
+use crabbox_wire::{FailureKind, Request, Result, WorkspaceUse};
 use serde_json::{Value, json};
 
 use super::status::{labels, state};
 use crate::app::App;
 use crate::args::{BoxFlags, CleanupArgs, ListArgs};
 use crate::lease::Held;
-use crate::output;
+use crate::{output, providers};
 
 const LONG_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 
 pub fn list(app: App, args: &ListArgs) -> Result<()> {
     let mut leases = leases(app, &args.place, args.all)?;
-    leases.retain(|held| args.all || !held.lease.has_expired());
+    if args.refresh {
+        leases.iter_mut().filter(|held| held.is_recorded).try_for_each(refresh)?;
+    }
+    leases.retain(|held| args.all || state(held) != "expired");
     let mut boxes = HashMap::new();
     let (mut rows, mut lines) = (Vec::new(), Vec::new());
     for held in &leases {
-        let (lease, pipe) = (&held.lease, held.target()?.pipe);
-        if !held.is_recorded && boxes.contains_key(&pipe) {
+        // Other clients' boxes and those that have ended are not there to be asked.
+        let is_open = !held.is_made() || (held.is_recorded && state(held) == "active");
+        let pipe = is_open.then(|| held.target()).transpose()?.map(|target| target.pipe);
+        let is_leased = held.is_recorded || held.is_made();
+        if !is_leased && boxes.contains_key(&pipe) {
             continue;
         }
-        let workspaces = boxes
-            .entry(pipe)
-            .or_insert_with(|| inventory(held).inspect_err(|failure| output::warn(failure)).unwrap_or_default());
-        let (id, slug) = if held.is_recorded { (lease.id.as_str(), lease.slug.as_str()) } else { ("-", "-") };
-        let (host, kind, state) = (&lease.address.host, held.machine_type(), state(held));
-        let name = if held.is_recorded { format!("crabbox-{slug}") } else { host.clone() };
-        lines.push(format!(
-            "{id:<20} {name:<28} {state:<12} {kind:<14} {host:<15} lease={id} slug={slug} keep={} target=linux",
-            held.is_recorded
-        ));
+        let ask = || is_open.then(|| inventory(held).inspect_err(|failure| output::warn(failure)).ok());
+        let workspaces = boxes.entry(pipe).or_insert_with(|| ask().flatten().unwrap_or_default());
+        let (line, mut row) = describe_lease(held, is_leased);
+        lines.push(line);
         lines.extend(workspaces.iter().map(|used| format!("  workspace {}", describe(used))));
-        rows.push(json!({
-            "CloudID": if held.is_recorded { id } else { "" },
-            "Provider": lease.provider,
-            "HostID": "",
-            "id": 0,
-            "name": name,
-            "status": state,
-            "labels": if held.is_recorded { labels(held) } else { Default::default() },
-            "public_net": { "ipv4": { "ip": host } },
-            "private_net": null,
-            "server_type": { "name": kind },
-            "workspaces": workspaces.iter().map(workspace_json).collect::<Value>(),
-        }));
+        row["workspaces"] = workspaces.iter().map(workspace_json).collect();
+        rows.push(row);
     }
     if args.json { output::print_json(&rows) } else { output::print_lines(lines) }
 }
@@ -59,39 +49,82 @@ pub fn list(app: App, args: &ListArgs) -> Result<()> {
 pub fn cleanup(app: App, args: &CleanupArgs) -> Result<()> {
     let (mut seen, mut failure) = (HashSet::new(), None);
     let verb = if args.dry_run { "would remove" } else { "removed" };
+    // One box that is down must not keep the others from being cleaned.
+    let mut note =
+        |outcome: Result<()>| outcome.err().and_then(|latest| failure.replace(latest)).iter().for_each(output::warn);
     for held in leases(app, &args.place, true)? {
-        // One box that is down must not keep the others from being cleaned.
-        if seen.insert(held.target()?.pipe)
-            && let Err(latest) = remove_unused(&held, args.dry_run, verb)
-        {
-            failure.replace(latest).iter().for_each(output::warn);
+        if !held.is_made() && seen.insert(held.target()?.pipe) {
+            note(remove_unused(&held, args.dry_run, verb));
         }
-        if held.is_recorded && held.lease.has_expired() {
-            if !args.dry_run {
-                held.provider.release(held.app.context(), &held.lease)?;
-                held.app.store().remove(&held.lease)?;
-            }
-            output::print_lines([format!("{verb} lease={} slug={} reason=expired", held.lease.id, held.lease.slug)])?;
+        if (held.is_recorded || held.is_made()) && held.is_over() {
+            let line = format!("{verb} lease={} slug={} reason=expired", held.lease.id, held.lease.slug);
+            note(if args.dry_run { Ok(()) } else { held.discard() }.and_then(|()| output::print_lines([line])));
         }
     }
     failure.map_or(Ok(()), Err)
 }
 
-/// The recorded leases that the flags select, and then the configured box if it is asked for.
+/// The recorded leases that the flags select, and then, if asked for, what else the configured provider has.
 fn leases(mut app: App, place: &BoxFlags, with_configured: bool) -> Result<Vec<Held>> {
     place.apply(&mut app.config)?;
-    let provider = place.provider.as_deref().map(crabbox_providers::by_name).transpose()?;
+    let provider = place.provider.as_deref().map(providers::by_name).transpose()?;
     let (mut leases, problems) = app.store().all();
     problems.iter().for_each(output::warn);
     leases.retain(|lease| provider.is_none_or(|provider| provider.name() == lease.provider));
     leases.retain(|lease| place.host.as_ref().is_none_or(|host| *host == lease.address.host));
     let mut held: Vec<_> = leases.into_iter().map(|lease| Held::of(app.clone(), lease)).collect::<Result<_>>()?;
     if with_configured {
-        let configured = Held { is_recorded: false, ..Held::acquire(app, None)? };
-        configured.check_flags(place)?;
-        held.push(configured);
+        let provider = providers::select(&app.config)?;
+        place.check(provider)?;
+        match provider.ending(app.context()) {
+            Ending::Stays => held.push(Held { is_recorded: false, ..Held::acquire(app, None)? }),
+            _ => held.extend(Held::strays(&app)?),
+        }
     }
     Ok(held)
+}
+
+fn refresh(held: &mut Held) -> Result<()> {
+    match held.restore() {
+        Err(failure) if failure.kind == FailureKind::NotFound => {
+            held.lease.machine.is_stopped = state(held) != "provisioning"
+        }
+        Err(failure) => return Err(failure),
+        Ok(_) => {}
+    }
+    Ok(())
+}
+
+fn describe_lease(held: &Held, is_leased: bool) -> (String, Value) {
+    let (lease, machine) = (&held.lease, &held.lease.machine);
+    let (id, slug, server) = if is_leased { (&*lease.id, &*lease.slug, lease.server_id()) } else { ("-", "-", "-") };
+    let (host, kind, state) = (&lease.address.host, held.machine_type(), state(held));
+    let name = match is_leased {
+        true if held.is_made() => machine.name.clone(),
+        true => format!("crabbox-{slug}"),
+        false => host.clone(),
+    };
+    let keep = is_leased && lease.is_kept;
+    let line = format!(
+        "{server:<20} {name:<28} {state:<12} {kind:<14} {host:<15} lease={id} slug={slug} keep={keep} target=linux"
+    );
+    let mut row = json!({
+        "CloudID": if is_leased { server } else { "" },
+        "Provider": lease.provider,
+        "HostID": "",
+        "id": server.parse::<u64>().unwrap_or(0),
+        "name": name,
+        "status": state,
+        "labels": if is_leased { labels(held) } else { Default::default() },
+        "public_net": { "ipv4": { "ip": host } },
+        "private_net": null,
+        "server_type": { "name": kind },
+    });
+    if !machine.region.is_empty() {
+        row["location"] = json!({ "name": machine.region });
+    }
+    // Labels are written by whoever can reach the provider.
+    (crabbox_tree::Shown(line.as_bytes()).to_string(), row)
 }
 
 fn inventory(held: &Held) -> Result<Vec<WorkspaceUse>> {

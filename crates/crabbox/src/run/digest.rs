@@ -29,9 +29,11 @@ pub fn failed_tests(results: &Results, most: usize, depth: usize) -> Vec<String>
 }
 
 /// The command that opens a shell in `folder` on the box.
-pub fn way_in(held: &Held, folder: &std::path::Path) -> String {
+pub fn way_in(held: &Held, timing: &super::Timing, folder: &std::path::Path) -> String {
     let enter = format!("cd {}", quoted(&[folder]));
     match held.provider.shell_command(held.app.context(), &held.lease) {
+        _ if held.is_made() && timing.is_stopped() => "gone; `--keep-on-failure` keeps the next one".into(),
+        Ok(words) if words[0] != "ssh" => format!("{}, then {enter}", quoted(&words)),
         Ok(mut words) => {
             words.insert(1, "-t".into());
             format!("{} '{} && exec $SHELL -l'", quoted(&words), enter.replace('\'', r"'\''"))

@@ -15,7 +15,7 @@ static DRAFT: Mutex<Option<PathBuf>> = Mutex::new(None);
 /// Ends the process in the middle of a transfer, and leaves no part of a file behind.
 pub fn give_up(signal: i32) {
     let _ = sys::locked(&DRAFT).take().map(std::fs::remove_file);
-    std::process::exit(128 + signal)
+    crabbox_client::exit_by(signal)
 }
 
 pub fn read(path: &Path, most: u64) -> Result<Vec<u8>> {

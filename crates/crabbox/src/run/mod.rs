@@ -30,11 +30,10 @@ use self::status::Status;
 pub use self::status::notice;
 pub use self::timing::Timing;
 use self::turn::Observers;
-pub use self::turn::{Turn, Watching};
+pub use self::turn::{Turn, Watching, check_size};
 use crate::app::App;
 use crate::args::{RunArgs, StopAfter};
-use crate::lease::Held;
-use crate::output;
+use crate::lease::{Held, Owner};
 
 /// Returns the exit code: the command's, or that of whatever kept it from running.
 pub fn run(load: impl FnOnce() -> Result<App>, args: &RunArgs) -> u8 {
@@ -109,18 +108,26 @@ fn lease_and_run(mut app: App, args: &RunArgs, timing: &mut Timing, witness: &mu
     }
     let witness = witness.insert(Witness::new(&app, &plan, id, args.evidence.label.as_deref().unwrap_or_default())?);
     let forwards = Forwards::listen(&args.forward)?;
-    let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
     let mut held = Held::for_flags(app, args.id.as_deref(), &args.lease)?;
-    let was_leased = held.is_recorded;
+    let was_leased = !held.is_new;
+    check_size(&held, args)?;
+    let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
     let policy = match args.stop_after {
         Some(policy) => policy,
         None if was_leased || args.keep || args.detach => StopAfter::Never,
         None if args.keep_on_failure => StopAfter::Success,
         None => StopAfter::Always,
     };
+    let owner = held.provision(policy == StopAfter::Never, &interrupts).inspect_err(|_| {
+        timing.leased(&held, Some(id));
+        timing.interrupted_by = interrupts.first();
+    })?;
     if policy == StopAfter::Never && !was_leased {
         held.record()?;
     }
+    owner.keep();
+    // A panic or an abrupt exit counts as a failure.
+    let owner = matches!(policy, StopAfter::Always | StopAfter::Failure).then(|| held.own());
 
     let turn = Turn { id, held: &held, args, interrupts: &interrupts, forwards: &forwards, watching: None };
     let ended = witness
@@ -133,17 +140,20 @@ fn lease_and_run(mut app: App, args: &RunArgs, timing: &mut Timing, witness: &mu
         policy == StopAfter::Always || policy == if has_failed { StopAfter::Failure } else { StopAfter::Success };
     if !was_leased && ended.is_err() && timing.steps.is_empty() {
         // The box was never ready, so there is nothing on it to keep.
-        held.is_recorded = false;
-        timing.released(held.release(false).and_then(|()| held.app.store().remove(&held.lease)).err());
+        timing.released(held.discard().inspect_err(|failure| held.warn_of_release(failure)).err());
         return ended;
     }
     if stops {
-        let released =
-            held.release(false).inspect_err(|failure| output::warn(format!("the lease was kept: {failure}")));
-        timing.released(released.err());
-    } else if !held.is_recorded {
-        held.record()?;
+        timing.released(held.release(false).inspect_err(|failure| held.warn_of_release(failure)).err());
+    } else {
+        owner.into_iter().for_each(Owner::keep);
+        if !was_leased && policy != StopAfter::Never {
+            held.record()?;
+        }
     }
+    // A box that may be billed is not left behind a run that seems to have gone well.
+    let is_left = stops && held.is_made() && !timing.is_stopped();
+    let ended = ended.map(|code| if is_left && code == 0 { timing.fail_release(&held) } else { code });
     if let Ok(code) = ended {
         status.finish(&held, timing, code);
     }

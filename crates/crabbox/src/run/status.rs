@@ -143,7 +143,7 @@ impl Status {
             let folder = std::path::Path::new(timing.fact("workdir")).join(invocation.command.folder.as_path());
             lines.push(format!("{DIM}to look into it:"));
             lines.extend(witness.is_recording.then(|| format!("  logs: crabbox logs {}", run.id)));
-            lines.push(format!("  box:  {}{DIM:#}", digest::way_in(held, folder.components().as_path())));
+            lines.push(format!("  box:  {}{DIM:#}", digest::way_in(held, timing, folder.components().as_path())));
         }
         if !lines.is_empty() {
             say(lines.join("\n"));
@@ -172,8 +172,8 @@ impl Status {
             let phases = if phases.is_empty() { String::new() } else { format!(" command_phases={}", phases.join(",")) };
             let label = timing.known("label").map(|label| format!(" label={label:?}")).unwrap_or_default();
             let summary = format!(
-                "run summary lease={} bootstrap=0s sync={} command={command} total={total} end_to_end={} sync_skipped={} exit={code} sync_steps={}{phases}",
-                time(timing.lease), time(timing.sync), time(timing.total()), timing.sync_skipped, steps.join(","),
+                "run summary lease={} bootstrap={} sync={} command={command} total={total} end_to_end={} sync_skipped={} exit={code} sync_steps={}{phases}",
+                time(timing.lease.saturating_sub(timing.boot)), time(timing.boot), time(timing.sync), time(timing.total()), timing.sync_skipped, steps.join(","),
             );
             let [provider, lease, slug, run, kind, repo, workdir, idle] =
                 ["provider", "leaseId", "slug", "runId", "machineType", "repoPath", "workdir", "idleTimeout"].map(|name| timing.fact(name));
@@ -254,7 +254,7 @@ fn context(held: &Held, run: RunId, workdir: &str, summary: Option<Summary>) -> 
             lease.provider,
             held.machine_type()
         ),
-        format!("  ssh={} ip={host}", if is_local { "-".into() } else { held.endpoint() }),
+        format!("  ssh={} ip={host}", held.ssh_endpoint()),
         format!("  workdir={workdir} workspace=raw actions=-"),
     ]);
     if let Some(Summary { candidate, dirty, .. }) = summary {

@@ -13,6 +13,8 @@ use crate::output;
 pub struct Timing {
     started: Instant,
     pub lease: Duration,
+    /// The part of `lease` that went on waiting for a new box.
+    pub boot: Duration,
     pub sync: Duration,
     pub command: Option<Duration>,
     /// The phases that the command named, after the time before the first.
@@ -34,6 +36,7 @@ impl Timing {
         Self {
             started: Instant::now(),
             lease,
+            boot: Duration::ZERO,
             sync,
             command: None,
             command_phases: Vec::new(),
@@ -63,7 +66,7 @@ impl Timing {
     }
 
     pub fn leased(&mut self, held: &Held, run: Option<RunId>) {
-        self.lease = self.total();
+        (self.lease, self.boot) = (self.total(), held.boot);
         self.note(json!({
             "provider": held.provider.name(),
             "leaseId": held.lease.id,
@@ -97,6 +100,13 @@ impl Timing {
         self.note(
             json!({ "leaseStopped": failure.is_none(), "leaseStopError": failure.map(|failure| failure.message) }),
         );
+    }
+
+    /// Returns the exit code of a run that failed only in its release.
+    pub fn fail_release(&mut self, held: &Held) -> u8 {
+        let failure =
+            FailureKind::Remote.because(format!("the command succeeded, but lease {} was not released", held.lease.id));
+        self.verdict.insert(failure).kind as u8
     }
 
     /// Prints the failure if there was one, then the JSON if it was asked for, and returns the exit code.
@@ -144,7 +154,8 @@ impl Timing {
         };
         let named = self.command_phases.iter().map(|(name, time)| json!({ "name": name, "ms": millis(*time) }));
         self.note(json!({
-            "leaseMs": nonzero(self.lease),
+            "leaseMs": nonzero(self.lease.saturating_sub(self.boot)),
+            "bootstrapMs": nonzero(self.boot),
             "syncMs": millis(self.sync),
             "syncPhases": (!self.steps.is_empty()).then(|| self.steps.iter().map(phase).collect::<Vec<_>>()),
             "syncSkipped": self.sync_skipped,

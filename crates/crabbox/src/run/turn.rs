@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use crabbox_agent::supervisor::Launch;
-use crabbox_client::{Done, Event, Follow, Forwards, Interrupts, Job, Loan, Request, SyncJob, Synced};
+use crabbox_client::{Done, Event, Follow, Forwards, Interrupts, Job, Loan, SyncJob, Synced};
 use crabbox_config::keys;
 use crabbox_providers::Pipe;
 use crabbox_source::Limits;
@@ -50,18 +50,18 @@ impl Turn<'_> {
         let Observers { status, timing, witness } = observers;
         timing.leased(self.held, Some(self.id));
         witness.leased(self.held, timing);
-        let (held, target) = (self.held, self.held.target()?);
+        let held = self.held;
         let _in_use = held.app.store().mark_in_use(&held.lease);
         let planned = plan.invocation.as_ref().map(|invocation| self.prepare(invocation));
-        let is_local = matches!(target.pipe, Pipe::Local { .. });
+        let is_local = matches!(held.provider.pipe(held.app.context(), &held.lease)?, Pipe::Local { .. });
         let then = match planned.clone() {
             Some((run, command)) if is_local => Then::Hold(run, command.setup),
             Some((run, command)) => Then::Run(run, command),
             None => Then::Nothing,
         };
-        let request = Request { target, job: Job::Sync(Box::new(sync_job(held, self.args, self.id, then)?)) };
+        let job = Job::Sync(Box::new(sync_job(held, self.args, self.id, then)?));
         witness.recorder.event("sync.started", "sync", "");
-        let borrowed = held.app.access()?.borrow(request, self.interrupts, &mut |event| {
+        let borrowed = held.borrow_with(job, self.interrupts, &mut |event| {
             // The sync goes on elsewhere, so this is the time to make the run's journal.
             if matches!(event, Event::Opened(..)) {
                 witness.recorder.flush();
@@ -135,6 +135,7 @@ impl Turn<'_> {
             interrupts: self.interrupts,
             sink: &mut |stream, bytes| witness.output(stream, bytes),
             notify: &mut |notice| super::status::notice(self.held, notice),
+            restore: &|| self.held.restore(),
         };
         let (_running, ended) = mpsc::channel();
         if let Some(tree) = synced.tree.filter(|_| self.args.live) {
@@ -168,6 +169,15 @@ impl Turn<'_> {
     fn report_tree(&self, tree: Option<TreeId>) {
         self.watching.iter().zip(tree).for_each(|(watching, tree)| (watching.on_tree)(tree));
     }
+}
+
+/// Checks the guardrails before a box is made. The sync checks them again.
+pub fn check_size(held: &Held, args: &RunArgs) -> Result<()> {
+    if args.no_sync || !(held.is_new && held.is_made()) {
+        return Ok(());
+    }
+    let job = sync_job(held, args, RunId::mint(), Then::Nothing)?;
+    held.app.access()?.check_size(&job.source, job.limits)
 }
 
 pub fn sync_job(held: &Held, args: &RunArgs, run: RunId, then: Then) -> Result<SyncJob> {

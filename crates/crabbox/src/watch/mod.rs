@@ -16,7 +16,7 @@ use self::rounds::{End, Rounds, Wake};
 use self::schedule::Schedule;
 use crate::app::App;
 use crate::args::RunArgs;
-use crate::lease::Held;
+use crate::lease::{Held, Owner};
 use crate::{output, run};
 
 /// How long one wait for a change lasts. The config is read again after each.
@@ -48,8 +48,6 @@ pub struct WatchArgs {
 struct Session<'a> {
     args: &'a WatchArgs,
     held: Held,
-    /// The lease was made for this session.
-    is_new: bool,
     forwards: Forwards,
     is_quiet: bool,
 }
@@ -60,13 +58,19 @@ pub fn watch(app: App, args: &WatchArgs) -> Result<u8> {
     run::check(&app, &args.run)?;
     let (forwards, (wakes, inbox)) = (Forwards::listen(&args.run.forward)?, mpsc::channel());
     let (root, is_quiet) = (app.root()?.to_owned(), args.run.quiet || app.around.switch("CRABBOX_QUIET")?);
+    let held = Held::for_flags(app, args.run.id.as_deref(), &args.run.lease)?;
+    crate::providers::require(held.provider, crate::providers::SYNC)?;
+    let mut session = Session { args, held, forwards, is_quiet };
+    let idle_exit = session.idle_exit()?;
+    run::check_size(&session.held, &args.run)?;
+
     let (interrupts, signals) =
         (Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?, wakes.clone());
+    let _owner = match session.begin(idle_exit, &interrupts) {
+        Err(_) if interrupts.first().is_some() => return Ok(0),
+        begun => begun?,
+    };
     interrupts.listen(move |signal| drop(signals.send(Wake::Signal(signal))));
-
-    let held = Held::for_flags(app, args.run.id.as_deref(), &args.run.lease)?;
-    let mut session = Session { args, is_new: !held.is_recorded, held, forwards, is_quiet };
-    let idle_exit = session.begin()?;
     let [debounce, idle] = [args.debounce, idle_exit].map(format_duration);
     session.say(format!("watch root={} debounce={debounce} idle_exit={idle}", root.display()));
 
@@ -83,8 +87,8 @@ pub fn watch(app: App, args: &WatchArgs) -> Result<u8> {
 }
 
 impl Session<'_> {
-    /// Records a new lease, and returns how long the session may be idle.
-    fn begin(&mut self) -> Result<Duration> {
+    /// How long the session may be idle.
+    fn idle_exit(&self) -> Result<Duration> {
         let idle_timeout = self.held.lease.idle_timeout();
         let idle_exit = self.args.idle_exit.unwrap_or(idle_timeout);
         let [timeout, exit] = [idle_timeout, idle_exit].map(format_duration);
@@ -93,24 +97,37 @@ impl Session<'_> {
                 format!("--idle-exit {exit} must be above zero, and not exceed the lease's idle timeout of {timeout}");
             return Err(FailureKind::Usage.because(message).hint("raise --idle-timeout as well"));
         }
-        if self.is_new {
-            self.held.record()?;
-            let (lease, provider) = (&self.held.lease, self.held.provider.name());
-            let _ = output::print_lines([format!(
-                "leased {} slug={} provider={provider} idle_timeout={timeout} idle_exit={exit}",
-                lease.id, lease.slug
-            )]);
-        }
         Ok(idle_exit)
     }
 
+    /// Brings up a new lease, and returns its owner unless it is kept.
+    fn begin(&mut self, idle_exit: Duration, interrupts: &Interrupts) -> Result<Option<Owner>> {
+        if !self.held.is_new {
+            return Ok(None);
+        }
+        let owner = self.held.provision(self.args.run.keep, interrupts)?;
+        if !self.held.is_recorded {
+            self.held.record()?;
+        }
+        let (lease, provider) = (&self.held.lease, self.held.provider.name());
+        let [timeout, exit] = [lease.idle_timeout(), idle_exit].map(format_duration);
+        let _ = output::print_lines([format!(
+            "leased {} slug={} provider={provider} idle_timeout={timeout} idle_exit={exit}",
+            lease.id, lease.slug
+        )]);
+        if self.args.run.keep {
+            owner.keep();
+            return Ok(None);
+        }
+        Ok(Some(owner))
+    }
+
     fn end(self, is_reachable: bool) {
-        if self.is_new && !self.args.run.keep {
+        let held = self.held;
+        if held.is_new && !self.args.run.keep {
             // A box that could not be reached is not waited for again.
-            let held = Held { is_recorded: is_reachable, ..self.held };
-            held.release(false)
-                .and_then(|()| held.app.store().remove(&held.lease))
-                .unwrap_or_else(|failure| output::warn(format!("the lease was kept: {failure}")));
+            let released = if is_reachable { held.release(false) } else { held.discard() };
+            released.unwrap_or_else(|failure| held.warn_of_release(&failure));
         }
     }
 
@@ -119,7 +136,7 @@ impl Session<'_> {
         let mut app = self.held.app.reload()?;
         self.args.run.lease.apply(&mut app.config)?;
         // A static host has one lease for all who use it, and whoever made that may have ended it.
-        if !self.is_new && self.args.run.id.is_none() {
+        if !self.held.is_new && self.args.run.id.is_none() {
             return Held::of(app, self.held.lease.clone());
         }
         Held::find(app, &self.held.lease.id, None)?.alive()

@@ -67,6 +67,7 @@ impl Witness {
     pub fn leased(&mut self, held: &Held, timing: &mut Timing) {
         let (run, lease) = (&mut self.recorder.run, &held.lease);
         (run.lease_id, run.slug, run.provider) = (lease.id.clone(), lease.slug.clone(), lease.provider.clone());
+        run.class.clone_from(&lease.machine.class);
         (run.target, run.server_type) = ("linux".into(), held.machine_type().into());
         timing.note(json!({ "label": (!run.label.is_empty()).then_some(&run.label) }));
         self.recorder.event("lease.created", "leased", "");

@@ -1,0 +1,44 @@
+//! Boxes that cannot delete themselves are deleted by whichever command comes after their end.
+
+use crabbox_client::Program;
+use crabbox_providers::{Lease, Store};
+
+use super::Held;
+use crate::app::{App, Surroundings};
+use crate::output;
+
+/// What goes wrong here is no reason to fail the user's command.
+pub fn reap(program: &Program) {
+    let Ok(around) = Surroundings::current() else { return };
+    let mut expired = Store::new(&around.places.state).lingering();
+    expired.retain(Lease::has_expired);
+    if expired.is_empty() {
+        return;
+    }
+    // A record holds all that a release needs, so a config that is bad or not trusted must not keep a box billed.
+    let app = App::load(program.clone()).unwrap_or_else(|_| App {
+        around,
+        program: program.clone(),
+        config: Default::default(),
+        root: None,
+        is_lasting: false,
+    });
+    for lease in expired {
+        let (id, slug) = (lease.id.clone(), lease.slug.clone());
+        let reaped = Held::of(app.clone(), lease).and_then(|held| held.is_over().then(|| held.discard()).transpose());
+        match reaped {
+            Ok(Some(())) => output::say(format_args!("deleted expired lease={id} slug={slug}")),
+            Ok(None) => {}
+            Err(failure) => output::warn(format_args!(
+                "lease {id} has expired, and its box may still be billed: {failure}; `crabbox stop {id}` tries again"
+            )),
+        }
+    }
+}
+
+impl Held {
+    /// Nobody can have a use for its box any more.
+    pub fn is_over(&self) -> bool {
+        self.lease.machine.is_stopped || self.lease.has_expired()
+    }
+}

@@ -1,0 +1,52 @@
+//! The providers that this program has.
+
+use crabbox_config::{Config, keys};
+use crabbox_providers::{Local, Provider, ssh::Ssh};
+use crabbox_wire::{FailureKind, Result};
+
+pub static ALL: &[&dyn Provider] = &[&Local, &Ssh];
+
+pub const ALIASES: [(&str, &str); 5] = [
+    ("static", "ssh"),
+    ("static-ssh", "ssh"),
+    ("docker", "local-container"),
+    ("container", "local-container"),
+    ("local-docker", "local-container"),
+];
+
+pub fn by_name(written: &str) -> Result<&'static dyn Provider> {
+    let lowered = written.to_ascii_lowercase();
+    let name = ALIASES.iter().find(|(alias, _)| *alias == lowered).map_or(&*lowered, |(_, name)| name);
+    ALL.iter().copied().find(|provider| provider.name() == name).ok_or_else(|| {
+        let names = Vec::from_iter(ALL.iter().map(|provider| provider.name())).join(", ");
+        FailureKind::Usage
+            .because(format!("there is no provider {written:?}; there are {names}"))
+            .hint("provider exec reaches any service with a CLI: set `exec.connect` to its command for running things")
+    })
+}
+
+/// The provider that the config asks for. A host implies `ssh`, unless a layer at least as strong names a provider.
+pub fn select(config: &Config) -> Result<&'static dyn Provider> {
+    match config.get(&keys::PROVIDER) {
+        _ if config.layer(&keys::STATIC_HOST) > config.layer(&keys::PROVIDER) => Ok(&Ssh),
+        Some(name) => by_name(&name),
+        None => Ok(&Local),
+    }
+}
+
+/// The feature of syncing incrementally, through the agent. Every pipe gives it.
+pub const SYNC: &str = "crabbox-sync";
+
+pub fn features(provider: &dyn Provider) -> Vec<&'static str> {
+    let sizes = provider.flags().contains(&"class").then_some("classes");
+    [SYNC, "cleanup"].into_iter().chain(sizes).collect()
+}
+
+pub fn require(provider: &dyn Provider, feature: &str) -> Result<()> {
+    match features(provider).contains(&feature) {
+        true => Ok(()),
+        false => Err(FailureKind::Usage
+            .because(format!("provider {} lacks the feature {feature}", provider.name()))
+            .hint("use `crabbox run`, or choose another from `crabbox providers`")),
+    }
+}
