@@ -88,3 +88,12 @@ records! {
         ?ended: bool,
     }
 }
+
+impl RunEvent {
+    /// Only `lease.created` repeats the run's lease.
+    pub fn of(event: Event, run: &Run) -> Self {
+        let Run { lease_id, slug, provider, target, class, server_type, .. } =
+            if event.kind == "lease.created" { run.clone() } else { Run::default() };
+        Self { run_id: run.id.clone(), event, lease_id, slug, provider, target, class, server_type }
+    }
+}

@@ -1,5 +1,7 @@
 //! The records, under the names that `--json` prints. A field that is added later needs a default.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -105,6 +107,16 @@ pub struct Event {
     #[serde(skip_serializing_if = "is_default")]
     pub exit_code: Option<u8>,
     pub created_at: Timestamp,
+}
+
+impl Event {
+    /// What it adds to the run's log.
+    pub fn log_text(&self) -> Cow<'_, str> {
+        match self.kind.as_str() {
+            "output.truncated" => format!("\n{}\n", self.message).into(),
+            _ => self.data.as_str().into(),
+        }
+    }
 }
 
 /// A run with its events, other than its output.

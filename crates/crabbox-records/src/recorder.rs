@@ -14,6 +14,8 @@ use crate::{Error, Event, Log, Record, Result, Run, Secrets, Store, Stream, jour
 
 /// Every run that brings the journals to a multiple of this folds them, so that a reader never has many to read.
 const FOLD_AT: usize = 64;
+/// Each chunk becomes an event, and a coordinator limits their size.
+const MAX_CHUNK: usize = 64 << 10;
 
 /// It touches no file until [`Self::flush`] or the first output. A failure to write is kept for [`Self::finish`], and
 /// the log and the events stay whole in memory regardless.
@@ -28,6 +30,7 @@ pub struct Recorder {
     /// Output goes to the tail from here on.
     is_past_half: bool,
     disk: Option<Disk>,
+    queued: Option<Disk>,
     trouble: Option<Error>,
 }
 
@@ -49,14 +52,6 @@ impl Recorder {
 
     /// Takes up a run that an earlier client left. Its log starts again.
     pub fn resume(folder: Option<PathBuf>, Record { run, events }: Record, secrets: Secrets) -> Self {
-        let disk = |path| Disk {
-            folder: Folder(path),
-            journal: None,
-            log: None,
-            events_written: 0,
-            log_written: 0,
-            is_log_cut: false,
-        };
         Self {
             run: Run { log_bytes: 0, ..run },
             events,
@@ -65,9 +60,15 @@ impl Recorder {
             log: Log::default(),
             tail: Tail::default(),
             is_past_half: false,
-            disk: folder.map(disk),
+            disk: folder.map(Disk::new),
+            queued: None,
             trouble: None,
         }
+    }
+
+    /// Also writes the run to the [`Queue`](crate::Queue) in this folder.
+    pub fn queue_in(&mut self, folder: PathBuf) {
+        self.queued = Some(Disk::new(folder));
     }
 
     pub fn secrets(&self) -> &Secrets {
@@ -147,19 +148,26 @@ impl Recorder {
     }
 
     fn keep(&mut self, chunk: Chunk) {
-        let seq = self.next_seq(chunk.at);
-        self.log.push(Chunk { seq, ..chunk });
+        for bytes in chunk.bytes.chunks(MAX_CHUNK) {
+            let seq = self.next_seq(chunk.at);
+            self.log.push(Chunk { seq, bytes, ..chunk });
+        }
     }
 
     fn write(&mut self, is_last: bool) {
-        if let Some(Err(error)) = self.disk.as_mut().map(|disk| disk.write(&self.run, &self.events, &self.log, is_last))
-        {
-            self.trouble.get_or_insert(error);
+        for disk in self.disk.iter_mut().chain(&mut self.queued) {
+            if let Err(error) = disk.write(&self.run, &self.events, &self.log, is_last) {
+                self.trouble.get_or_insert(error);
+            }
         }
     }
 }
 
 impl Disk {
+    fn new(folder: PathBuf) -> Self {
+        Self { folder: Folder(folder), journal: None, log: None, events_written: 0, log_written: 0, is_log_cut: false }
+    }
+
     fn write(&mut self, run: &Run, events: &[Event], log: &Log, is_last: bool) -> Result<()> {
         let lines = journal::lines(&events[self.events_written..], (is_last || self.journal.is_none()).then_some(run));
         let path = |folder: &Folder| folder.journal(&run.id);
