@@ -58,6 +58,10 @@ pub fn replay(saved: File, seen: u64, [mut input, mut output]: [File; 2]) -> io:
         match &message {
             Output::Data(_, bytes) => offset += bytes.len() as u64,
             Output::Skipped(to) => offset = *to,
+            Output::Ending(_) => {
+                frame::write(&mut output, &message)?;
+                continue;
+            }
             _ => break frame::write(&mut output, &message)?,
         }
         if offset > seen {

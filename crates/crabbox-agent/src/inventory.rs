@@ -15,7 +15,7 @@ use crate::workspace::Layout;
 pub fn list(work_root: &Path) -> Vec<WorkspaceUse> {
     let describe = |(layout, workspace): (Layout, Workspace)| WorkspaceUse {
         workdir: layout.home.join(&workspace.name).into(),
-        bytes: disk_use(&layout.home, &Mutex::default()),
+        bytes: size(&layout.home),
         unused_for: layout.unused_for(),
         runs: layout.holders(),
         workspace,
@@ -72,7 +72,7 @@ pub fn cancel(work_root: &Path, run: RunId) -> bool {
 }
 
 /// Only a folder with our marker is ours to report or remove.
-fn marked(work_root: &Path) -> impl Iterator<Item = (Layout, Workspace)> {
+pub fn marked(work_root: &Path) -> impl Iterator<Item = (Layout, Workspace)> {
     let folders = work_root.read_dir().into_iter().flatten().flatten();
     let mut homes: Vec<_> = folders.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).collect();
     homes.sort_by_key(|entry| entry.file_name());
@@ -81,6 +81,11 @@ fn marked(work_root: &Path) -> impl Iterator<Item = (Layout, Workspace)> {
         let workspace = layout.marker().filter(|workspace| workspace.key == layout.key)?;
         Some((layout, workspace))
     })
+}
+
+/// The disk space that a folder's content takes.
+pub fn size(folder: &Path) -> u64 {
+    disk_use(folder, &Mutex::default())
 }
 
 fn disk_use(folder: &Path, linked: &Mutex<HashSet<u64>>) -> u64 {

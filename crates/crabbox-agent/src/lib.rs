@@ -22,6 +22,7 @@ mod login;
 mod serve;
 mod setup;
 pub mod supervisor;
+mod tenure;
 pub mod tunnel;
 mod workspace;
 

@@ -8,12 +8,13 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crabbox_tree::sys;
-use crabbox_wire::{self as wire, Applied, BATCH, Begin, Commit, Failure, FailureKind, Reply, Request, Then};
+use crabbox_wire::{self as wire, Applied, BATCH, Begin, Commit, Failure, FailureKind, Reply, Request, Terms, Then};
 
 use crate::link::Link;
 use crate::login::{Capture, Login};
+use crate::tenure::{self, Activity, Tenure};
 use crate::workspace::{Hold, Layout, Outcome, Transaction, Workspace};
-use crate::{Launcher, detach, inventory, setup};
+use crate::{Launcher, cache, detach, inventory, setup};
 
 /// A sweep follows a burst of runs by this long, to find the writes that raise no event.
 const QUIET: Duration = Duration::from_secs(2);
@@ -57,17 +58,25 @@ struct Agent<'a> {
     /// A sync that has begun, or the answer that its commit will get because it could not.
     round: Option<Result<Transaction, Reply>>,
     hold: Option<Hold>,
+    /// Of the lease that the last sync was for.
+    terms: Option<Terms>,
+    /// Lasts until the agent is next between requests, with no sync under way.
+    activity: Option<Activity>,
     sweep_due: bool,
 }
 
 pub fn serve(launcher: Launcher, work_root: &Path, capture: Option<Capture>) -> io::Result<()> {
     let link = Link::greet()?;
-    let (login, workspace, round, hold) = (None, None, None, None);
-    let mut agent = Agent { launcher, work_root, link, capture, login, workspace, round, hold, sweep_due: false };
+    let (login, workspace, round, hold, terms, activity) = Default::default();
+    let mut agent =
+        Agent { launcher, work_root, link, capture, login, workspace, round, hold, terms, activity, sweep_due: false };
     loop {
         match agent.next_request().and_then(|request| agent.handle(request)) {
             Ok(()) => {}
-            Err(End::Link(error)) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+            Err(End::Link(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                tenure::forget_expired(work_root);
+                return Ok(());
+            }
             Err(End::Link(error)) => return Err(error),
             Err(End::Failed(failure)) => {
                 agent.end_round(true);
@@ -82,11 +91,13 @@ impl Agent<'_> {
     fn next_request(&mut self) -> Result<Request, End> {
         if self.round.is_none() {
             self.link.flush()?;
+            self.activity = None;
             if let Some(workspace) = &mut self.workspace {
                 workspace.tidy(false);
                 if self.sweep_due && !workspace.watch_until(self.link.as_fd(), Some(QUIET)) {
                     self.sweep_due = false;
                     workspace.tidy(true);
+                    tenure::forget_expired(self.work_root);
                     sys::release_memory();
                     if !workspace.watch_until(self.link.as_fd(), Some(IDLE)) {
                         workspace.compact(self.link.as_fd());
@@ -133,7 +144,25 @@ impl Agent<'_> {
             (Request::SetUp(record), ..) => {
                 setup::write(&self.opened()?.layout, record.as_ref()).map(|()| Reply::Done)?
             }
-            (Request::Touch(_) | Request::IdleFor(_) | Request::Caches(_) | Request::Purge(_), ..) => Reply::Done,
+            (Request::Touch(terms), ..) => {
+                self.terms = Some(terms);
+                self.be_active();
+                Reply::Done
+            }
+            (Request::IdleFor(name), ..) => {
+                Reply::IdleFor(Tenure::find(self.work_root, &name).map(|tenure| tenure.idle_for()))
+            }
+            (Request::Caches(caches), ..) => {
+                let variables = self.variables();
+                Reply::Caches(
+                    caches.into_iter().map(|cache| cache::describe(self.work_root, cache, &variables)).collect(),
+                )
+            }
+            (Request::Purge(caches), ..) => {
+                let variables = self.variables();
+                let purged = caches.into_iter().map(|cache| cache::purge(self.work_root, cache, &variables));
+                purged.collect::<Result<_, _>>().map_or_else(|failure| Reply::Obstacle(Some(failure)), Reply::Caches)
+            }
             (Request::Ping(_), ..) => Reply::Done,
             (Request::Survey(workspace, buckets), ..) => {
                 self.open(workspace)?;
@@ -176,6 +205,8 @@ impl Agent<'_> {
         }
         self.open(begin.workspace.clone())?;
         if self.round.is_none() {
+            self.terms.clone_from(&begin.terms);
+            self.be_active();
             let lock = self.wait_for(BRIEF, |layout| layout.try_lock().transpose()).transpose()?;
             let workspace = self.workspace.as_mut().expect("it was just opened");
             self.round = Some(match lock {
@@ -186,11 +217,20 @@ impl Agent<'_> {
                 }
             });
         }
+        let problem = self.login().and_then(|login| login.problem.take());
+        Ok(problem.map_or(Ok(()), |problem| self.link.send(&Reply::Notice(problem)))?)
+    }
+
+    /// Waits for the login shell, the first time.
+    fn login(&mut self) -> Option<&mut Login> {
         if let Some(capture) = self.capture.take() {
-            let login = self.login.insert(capture.finish());
-            login.problem.take().map_or(Ok(()), |problem| self.link.send(&Reply::Notice(problem)))?;
+            self.login = Some(capture.finish());
         }
-        Ok(())
+        self.login.as_mut()
+    }
+
+    fn be_active(&mut self) {
+        self.activity = self.terms.as_ref().and_then(|terms| Tenure::enter(self.work_root, terms)?.activity());
     }
 
     fn commit(&mut self, commit: Commit) -> Result<(), End> {

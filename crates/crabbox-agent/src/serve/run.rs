@@ -19,12 +19,12 @@ impl Agent<'_> {
         let base = self.variables();
         let launch = Launch { run, command, base, workdir: self.opened()?.workdir().into(), is_direct: false };
         if launch.command.grace.is_none() {
-            Supervisor::spawn(self.launcher, &launch, self.link.lend()?)?.finish()?;
+            Supervisor::spawn(self.launcher, &launch, self.terms.as_ref(), self.link.lend()?)?.finish()?;
             return Ok(self.link.send(ready)?);
         }
         // The run has been let in, so it starts even if the link has just gone: its client will come back for it.
         let _ = self.link.send(ready).and_then(|()| self.link.flush());
-        let supervisor = Supervisor::spawn(self.launcher, &launch, self.link.lend()?)?;
+        let supervisor = Supervisor::spawn(self.launcher, &launch, self.terms.as_ref(), self.link.lend()?)?;
         self.wait_out(supervisor, true)
     }
 
@@ -59,6 +59,7 @@ impl Agent<'_> {
     }
 
     pub(super) fn fetch(&mut self, paths: &[RelPath]) -> Result<(), End> {
+        self.be_active();
         let mut cursor = self.workspace.as_ref().ok_or_else(super::unopened)?.cursor();
         for path in paths {
             let kind = cursor.stat(path)?.map(|stat| stat.kind).filter(|kind| kind.has_content());
@@ -96,8 +97,8 @@ impl Agent<'_> {
     }
 
     /// What a command's own variables are added to.
-    pub(super) fn variables(&self) -> Variables {
-        self.login.as_ref().map_or_else(|| std::env::vars_os().collect(), |login| login.variables.clone())
+    pub(super) fn variables(&mut self) -> Variables {
+        self.login().map_or_else(|| std::env::vars_os().collect(), |login| login.variables.clone())
     }
 
     /// Follows the command's file events until the pipe is back.

@@ -9,20 +9,25 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crabbox_tree::sys;
-use crabbox_wire::{Stdin, Viewer, frame};
+use crabbox_wire::{Ending, Terms, Viewer, frame};
 use rustix::process::{Pid, Signal};
 
 use super::client::{Client, Parting, Shared};
+use super::expiry::{Expiry, News};
+use super::meter::Meter;
 use super::packer::Packer;
 use super::pump::Streams;
 use super::spool::Spool;
 use super::start::{self, Ends};
 use super::terminal::Terminal;
 use super::{GIVEN_BACK, Launch, control, processes};
+use crate::tenure::Tenure;
 use crate::workspace::{Hold, Layout};
 
 /// How long a signalled command has to clear up.
 const GRACE: Duration = Duration::from_secs(3);
+/// The same when the lease is over. The exit code must be on its way before the watchdog script ends the box.
+const LAST_GRACE: Duration = Duration::from_millis(1500);
 
 pub enum Event {
     Exited(u8),
@@ -68,6 +73,9 @@ struct Life {
     /// Where the output goes if the owner is not there for the end.
     output_file: PathBuf,
     hold: Option<Hold>,
+    expiry: Option<Expiry>,
+    /// Until the command's end is reported.
+    meter: Option<Meter>,
     state: State,
 }
 
@@ -79,18 +87,21 @@ struct State {
     doom: Option<Doom>,
     is_childless: bool,
     is_drained: bool,
+    /// The TTL ended the command.
+    has_expired: bool,
 }
 
 pub fn supervise() -> io::Result<()> {
     let [input, output, mut parent] = take_standard_streams()?;
-    let launch: Launch = frame::read(&mut parent)?;
+    let (launch, terms): (Launch, Option<Terms>) = frame::read(&mut parent)?;
     let (run, grace, is_direct) = (launch.run.id, launch.command.grace, launch.is_direct);
     processes::take_charge();
     let layout = Layout::at(Path::new(&launch.workdir).parent().ok_or(io::ErrorKind::InvalidInput)?);
     let (hold, (events, inbox)) = (Some(layout.share_hold(run)?), mpsc::channel());
-    let spool = Arc::new(Spool::new(grace.is_some(), matches!(launch.command.stdin, Stdin::Terminal { .. })));
+    let spool = Arc::new(Spool::new(grace.is_some(), launch.command.stdin));
+    let mut meter = Meter::start();
 
-    let (leader, ends) = match start::start(&launch) {
+    let (leader, ends) = match start::start(&launch, &layout) {
         Ok((leader, ends)) => (Some(leader), ends),
         Err(error) => {
             spool.remark(&format!("cannot start the command: {error}"));
@@ -102,8 +113,10 @@ pub fn supervise() -> io::Result<()> {
     let streams = Streams::start(ends, &spool, Packer::new(!is_direct), move || drop(drained.send(Event::Drained)))?;
     let _socket = control::listen(&layout, &launch.run, events.clone());
     let (shared, output_file) = (Shared { spool, streams, events }, layout.output(run));
-    let mut life =
-        Life { shared, leader, grace: grace.unwrap_or_default(), output_file, hold, state: State::default() };
+    let expiry = terms.and_then(|terms| Tenure::enter(layout.work_root(), &terms)).map(Expiry::new);
+    meter.size_up_box();
+    let (meter, state) = (Some(meter), State::default());
+    let mut life = Life { shared, leader, grace: grace.unwrap_or_default(), output_file, hold, expiry, meter, state };
     if grace.is_some() {
         life.join(Client { viewer: Viewer { run, seen: 0, is_owner: true }, input, output, lender: parent, is_direct });
     } else {
@@ -114,6 +127,7 @@ pub fn supervise() -> io::Result<()> {
     thread::spawn(move || processes::reap(leader, &reaped));
 
     while !(life.state.is_childless && life.hold.is_none() && life.state.links == 0) {
+        life.look_around();
         match inbox.recv_timeout(life.patience()) {
             Ok(event) => life.handle(event),
             Err(_) => life.time_out(),
@@ -141,10 +155,31 @@ impl Life {
     fn patience(&self) -> Duration {
         let doom = self.state.doom.filter(|_| !self.state.is_childless).map(|doom| doom.at);
         let away_until = if let Owner::Away(until) = self.state.owner { Some(until) } else { None };
-        doom.into_iter()
-            .chain(away_until)
-            .min()
-            .map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()))
+        let look = self.expiry.as_ref().and_then(|expiry| expiry.next_look);
+        let soonest =
+            [doom, away_until, look, self.meter.as_ref().map(|meter| meter.next_sample)].into_iter().flatten().min();
+        soonest.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()))
+    }
+
+    /// Measures the command, and acts on the state of the lease.
+    fn look_around(&mut self) {
+        self.meter.iter_mut().for_each(Meter::sample);
+        let is_running = self.state.code.is_none();
+        match self.expiry.as_mut().and_then(Expiry::look) {
+            Some(News::Warning(left)) if is_running => {
+                let seconds = left.as_millis().div_ceil(1000);
+                return self.shared.spool.remark(&format!("the lease's TTL will end this command in {seconds}s"));
+            }
+            Some(News::Warning(_)) | None => return,
+            Some(News::TtlIsOver) if is_running => {
+                self.shared.spool.remark("the lease's TTL is over, so the command is ended");
+                self.state.has_expired = true;
+            }
+            Some(News::TtlIsOver | News::IdledOut) => {}
+        }
+        self.stop();
+        self.state.doom.iter_mut().for_each(|doom| doom.at = Instant::now() + LAST_GRACE);
+        self.settle();
     }
 
     fn handle(&mut self, event: Event) {
@@ -174,6 +209,7 @@ impl Life {
                 self.shared.spool.remark("the link was down for longer than run.linkGrace, so the command is ended");
                 self.stop();
             }
+            (_, doom) if doom.is_none_or(|doom| doom.at > Instant::now()) => {}
             (_, Some(doom)) if doom.is_forgivable && terminal.is_some_and(Terminal::is_interactive) => {
                 self.state.doom = None;
             }
@@ -239,6 +275,9 @@ impl Life {
     fn settle(&mut self) {
         let Self { state, shared, .. } = self;
         if let Some(code) = state.code.filter(|_| !state.is_drained && (state.doom.is_none() || state.is_childless)) {
+            if let Some(meter) = self.meter.take() {
+                shared.spool.report(Ending { usage: meter.finish(code), has_expired: state.has_expired });
+            }
             shared.streams.exited(code);
         }
         if !state.is_drained || matches!(state.owner, Owner::Here(_)) {
@@ -251,6 +290,7 @@ impl Life {
                 sys::write_private(&self.output_file, &Vec::from_iter(frames.iter().map(|frame| &frame[..])).concat());
         }
         (self.hold, state.owner) = (None, Owner::Done);
+        self.expiry.iter_mut().for_each(Expiry::rest);
         if shared.spool.close() && !state.is_childless {
             sys::release_memory();
         }

@@ -1,11 +1,14 @@
 //! The process that owns one command's process tree, and that outlives the connection.
 //!
 //! It is a subreaper, so nothing that the command starts can slip away from it. It speaks to each client directly, on
-//! a pipe that an agent lends it. After a normal exit it stays for as long as the command's daemons do.
+//! a pipe that an agent lends it. After a normal exit it stays for as long as the command's daemons do, and
+//! it ends them and the command when the lease expires.
 
 mod client;
 mod control;
+mod expiry;
 mod life;
+mod meter;
 mod packer;
 mod processes;
 mod pump;
@@ -20,7 +23,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Stdio};
 
-use crabbox_wire::{Command, Run, Variables, frame};
+use crabbox_wire::{Command, Run, Terms, Variables, frame};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::control::{Chosen, attach, probe, reach, stop};
@@ -61,7 +64,12 @@ pub enum Progress {
 }
 
 impl Supervisor {
-    pub fn spawn(launcher: Launcher, launch: &Launch, [input, output]: [File; 2]) -> io::Result<Self> {
+    pub fn spawn(
+        launcher: Launcher,
+        launch: &Launch,
+        terms: Option<&Terms>,
+        [input, output]: [File; 2],
+    ) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         // As a file it is written with `write`, which sandboxes allow where they deny `send`.
         let mut control = File::from(OwnedFd::from(ours));
@@ -72,7 +80,7 @@ impl Supervisor {
             .stdout(output)
             .stderr(Stdio::from(OwnedFd::from(theirs)))
             .spawn()?;
-        frame::write(&mut control, launch)?;
+        frame::write(&mut control, &(launch, terms))?;
         Ok(Self { process: Some(process), control })
     }
 

@@ -63,6 +63,15 @@ pub fn kill_session(supervisor: u32) {
     kill_where(|process| process.session == supervisor && process.id != supervisor);
 }
 
+pub fn descendants() -> Vec<u32> {
+    let (mut others, mut ours, mut next) = (all().collect::<Vec<_>>(), vec![std::process::id()], 0);
+    while let Some(&parent) = ours.get(next) {
+        ours.extend(others.extract_if(.., |process| process.parent == parent).map(|process| process.id));
+        next += 1;
+    }
+    ours.split_off(1)
+}
+
 struct Process {
     id: u32,
     parent: u32,
@@ -77,9 +86,13 @@ fn kill_where(doomed: impl Fn(&Process) -> bool) {
 }
 
 fn signal_where(signal: Signal, chosen: impl Fn(&Process) -> bool) -> usize {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let chosen = entries.filter_map(|entry| describe(entry.file_name().to_str()?.parse().ok()?)).filter(chosen);
+    let chosen = all().filter(chosen);
     chosen.filter_map(|process| process::kill_process(Pid::from_raw(process.id as i32)?, signal).ok()).count()
+}
+
+fn all() -> impl Iterator<Item = Process> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| describe(entry.file_name().to_str()?.parse().ok()?))
 }
 
 fn describe(id: u32) -> Option<Process> {

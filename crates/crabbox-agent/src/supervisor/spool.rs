@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use crabbox_tree::sys;
-use crabbox_wire::{HEARTBEAT, Output, Stream, Viewer, frame};
+use crabbox_wire::{Ending, HEARTBEAT, Output, Stdin, Stream, Viewer, frame};
 
 /// When it is full, a command that has an owner waits, and a detached one's oldest output goes.
 const CAPACITY: usize = 64 << 20;
@@ -24,6 +24,8 @@ type Frame = Arc<Vec<u8>>;
 pub struct Spool {
     state: Mutex<State>,
     changed: Condvar,
+    /// Stderr is shown on a terminal in raw mode, which does not return the carriage by itself.
+    is_raw: bool,
 }
 
 #[derive(Default)]
@@ -33,6 +35,7 @@ struct State {
     end: u64,
     cost: usize,
     exit: Option<u8>,
+    ending: Ending,
     is_closed: bool,
     /// How far the owner has confirmed, for as long as it may still come back.
     owner_seen: Option<u64>,
@@ -55,10 +58,11 @@ pub enum Next {
 }
 
 impl Spool {
-    pub fn new(has_owner: bool, has_terminal: bool) -> Self {
-        let ahead = if has_terminal { AHEAD_OF_TERMINAL } else { AHEAD };
+    pub fn new(has_owner: bool, stdin: Stdin) -> Self {
+        let ahead = if matches!(stdin, Stdin::Terminal { .. }) { AHEAD_OF_TERMINAL } else { AHEAD };
         Self {
             state: State { owner_seen: has_owner.then_some(0), ahead, ..State::default() }.into(),
+            is_raw: matches!(stdin, Stdin::Terminal { with_stderr: true, .. }),
             ..Self::default()
         }
     }
@@ -75,9 +79,14 @@ impl Spool {
 
     /// Adds a line of our own to the command's stderr.
     pub fn remark(&self, text: &str) {
-        let line = format!("crabbox: {text}\n");
+        let line = format!("crabbox: {text}{}\n", if self.is_raw { "\r" } else { "" });
         let frame = frame::encode(&Output::Data(Stream::Stderr, line.as_bytes()), frame::PLAIN);
         self.change(|state| state.append(frame, line.len()));
+    }
+
+    /// It is sent with the exit code.
+    pub fn report(&self, ending: Ending) {
+        self.lock().ending = ending;
     }
 
     pub fn finish(&self, code: u8) {
@@ -114,7 +123,7 @@ impl Spool {
             let (next, frame) = match (record, state.exit) {
                 (Some((start, ..)), _) if *start > reader.next => (*start, encode(&Output::Skipped(*start))),
                 (Some((_, end, frame)), _) => (*end, frame.clone()),
-                (None, Some(code)) => return Some(Next::Last(encode(&Output::Exit(code)))),
+                (None, Some(code)) => return Some(Next::Last(state.last_frames(code))),
                 (None, None) if Instant::now() >= heartbeat => {
                     return Some(Next::Frame(encode(&Output::Taken(state.stdin_taken))));
                 }
@@ -160,7 +169,7 @@ impl Spool {
         let skipped =
             state.records.front().filter(|(start, ..)| *start > 0).map(|(start, ..)| encode(&Output::Skipped(*start)));
         let kept = state.records.iter().map(|(.., frame)| frame.clone());
-        skipped.into_iter().chain(kept).chain(state.exit.map(|code| encode(&Output::Exit(code)))).collect()
+        skipped.into_iter().chain(kept).chain(state.exit.map(|code| state.last_frames(code))).collect()
     }
 
     /// Frees the output and admits no more readers, unless some are still here.
@@ -191,6 +200,12 @@ impl State {
             (self.end, self.cost) = (end, self.cost + frame.len() + OVERHEAD);
             self.records.push_back((start, end, Arc::new(frame)));
         }
+    }
+
+    fn last_frames(&self, code: u8) -> Frame {
+        Arc::new(
+            [Output::Ending(self.ending), Output::Exit(code)].map(|last| frame::encode(&last, frame::PLAIN)).concat(),
+        )
     }
 
     fn make_room(&mut self, freed: &mut Option<Frame>) -> bool {

@@ -16,8 +16,8 @@ use rustix::process::Pid;
 use super::Launch;
 use super::terminal::Terminal;
 use crate::environment::Environment;
-use crate::setup;
 use crate::workspace::Layout;
+use crate::{cache, setup};
 
 /// Our ends of the command's streams.
 #[derive(Default)]
@@ -46,6 +46,7 @@ pub fn start(launch: &Launch, layout: &Layout) -> io::Result<(Pid, Ends)> {
     setup.iter().for_each(|setup| setup::add_variables(setup, &mut environment));
     environment.extend(&launch.command.variables);
     environment.set("PWD", &here);
+    cache::point_tools(layout.work_root(), &launch.command.caches, &top, &here, &mut environment);
     let env_file = setup.as_ref().and_then(|setup| setup.env_file.as_deref());
     let sourcing = env_file.map(|file| (setup::sourcing(&launch.command.variables, &mut environment), file));
 

@@ -67,6 +67,10 @@ impl Layout {
         postcard::from_bytes(std::fs::read(self.state.join("workspace")).ok()?.strip_prefix(MARKER_HEADER)?).ok()
     }
 
+    pub fn work_root(&self) -> &Path {
+        self.home.parent().unwrap_or(&self.home)
+    }
+
     pub fn journal(&self) -> PathBuf {
         self.state.join("journal")
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use crabbox_agent::supervisor::{Launch, Supervisor};
-use crabbox_wire::{FailureKind, Reply, Request, Result, Viewer};
+use crabbox_wire::{Cause, FailureKind, Reply, Request, Result, Terms, Viewer};
 
 use super::{Lender, Loan};
 use crate::keeper::socket::Return;
@@ -51,8 +51,13 @@ impl Loan {
         };
         let ([input, to_command], [from_command, output]) = (pipe()?, pipe()?);
         crabbox_tree::sys::widen_pipe(std::os::fd::AsFd::as_fd(&output));
-        let supervisor =
-            Supervisor::spawn(&self.access.program.agent_launcher(), launch, [input, output]).map_err(cannot_start)?;
+        let supervisor = Supervisor::spawn(
+            &self.access.program.agent_launcher(),
+            launch,
+            self.target.terms.as_ref(),
+            [input, output],
+        )
+        .map_err(cannot_start)?;
         Ok((supervisor, Direct([to_command, from_command])))
     }
 
@@ -81,7 +86,15 @@ impl Link for Loan {
     fn reconnect(&mut self, viewer: Viewer, interrupts: &Interrupts) -> Result<()> {
         self.end(Return::Lost);
         let job = Job::Attach(viewer, self.checkout().ok().filter(|_| viewer.is_owner).cloned().map(Box::new));
-        let fresh = self.access.borrow(crate::Request { target: self.target.clone(), job }, interrupts, &mut |_| {})?;
+        let fresh = self.access.borrow(crate::Request { target: self.target.clone(), job }, interrupts, &mut |_| {});
+        let is_over = self.target.terms.as_ref().and_then(Terms::left).is_some_and(|left| left.is_zero());
+        // A box that has ended itself is not worth waiting for.
+        let fresh = fresh.map_err(|failure| match failure.cause {
+            Cause::Link if is_over => {
+                FailureKind::Unreachable.because("the lease's TTL is over, and its box is out of reach")
+            }
+            _ => failure,
+        })?;
         (self.pipe, self.lender) = (fresh.pipe, fresh.lender);
         Ok(())
     }
