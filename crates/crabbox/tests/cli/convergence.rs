@@ -52,7 +52,9 @@ fn disturbed_sync(bed: &Testbed, app: &Checkout, mode: Mode, crash: Crash, bytes
     if mode.is_ssh() {
         bed.link().fail_after(bytes, Fault::Silence);
     }
-    let mut running = app.spawn_run(&[], "cat - bulk | cksum");
+    // If the link goes too before the box hears of the killed client, its command holds the workspace for the grace.
+    let grace = if matches!(crash, Crash::Client) { "2s" } else { "5m" };
+    let mut running = app.with_env("CRABBOX_LINK_GRACE", grace).spawn_run(&[], "cat - bulk | cksum");
     wait_until("the sync is under way", || match mode.is_ssh() {
         true => !bed.link().is_armed(),
         false => running.has_exited() || !bed.processes(Role::Agent).is_empty(),
