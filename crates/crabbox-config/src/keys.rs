@@ -76,6 +76,8 @@ keys! {
     RESULTS_AUTO: bool = "results.auto".env("RESULTS_AUTO").default(&["false"]);
     RESULTS_FAIL_ON_FAILURES: bool = "results.failOnFailures".env("RESULTS_FAIL_ON_FAILURES").default(&["false"]);
 
+    SHARD_MAX_COUNT: Option<u64> = "shard.maxCount";
+
     HISTORY_ENABLED: bool = "history.enabled".env("HISTORY").default(&["true"]);
 
     ENV_ALLOW: Vec<String> = "env.allow".env("ENV_ALLOW").default(&["CI", "NODE_OPTIONS"]).needs_trust();

@@ -5,6 +5,7 @@ use serde_json::Value;
 const MAX_VIOLATIONS: usize = 20;
 
 /// It may refer only to its own parts: nothing is fetched.
+#[derive(Clone)]
 pub struct Schema(jsonschema::Validator);
 
 impl Schema {

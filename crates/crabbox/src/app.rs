@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use crabbox_client::{Access, Program, Source, source_failure};
 use crabbox_config::{Config, Key, Loaded, Places, Repository, Value, keys};
@@ -13,6 +13,7 @@ use crabbox_tree::{Digest, sys};
 use crabbox_wire::{FailureKind, Result};
 
 use crate::output;
+use crate::shard::Shard;
 
 /// The process's own circumstances, before any file is read.
 #[derive(Clone)]
@@ -65,6 +66,8 @@ pub struct App {
     pub root: Option<PathBuf>,
     /// This process syncs more than once.
     pub is_lasting: bool,
+    /// The run is one of several.
+    pub shard: Option<Arc<Shard>>,
 }
 
 impl App {
@@ -72,7 +75,7 @@ impl App {
         let around = Surroundings::current()?;
         let Loaded { config, root, approval, .. } = around.read_config()?;
         approval.check()?;
-        Ok(Self { around, program, config, root, is_lasting: false })
+        Ok(Self { around, program, config, root, is_lasting: false, shard: None })
     }
 
     /// With the config as it is now.
@@ -100,14 +103,14 @@ impl App {
     }
 
     pub fn access(&self) -> Result<Access> {
-        let has_keeper = !self.around.switch("CRABBOX_NO_KEEPER")?;
+        let has_keeper = !self.around.switch("CRABBOX_NO_KEEPER")? && self.shard.is_none();
         Ok(Access {
             program: self.program.clone(),
             keeper_for: self.root.clone().filter(|_| has_keeper),
             runtime_dir: self.around.variable("XDG_RUNTIME_DIR").map(PathBuf::from),
             state: self.around.places.state.clone(),
             is_lasting: self.is_lasting,
-            lane: None,
+            lane: self.shard.as_ref().map(|shard| shard.lane.clone()),
         })
     }
 
@@ -177,7 +180,9 @@ impl App {
     pub fn source(&self) -> Result<Source> {
         let (root, client) = (self.root()?, self.client()?);
         let key = workspace_key(&client, root);
-        Ok(Source { root: root.into(), settings: self.settings()?, index_file: self.index_file(&key), client, key })
+        let index_file = self.index_file(&key);
+        let key = self.shard.iter().fold(key, |key, shard| shard.workspace_key(key));
+        Ok(Source { root: root.into(), settings: self.settings()?, index_file, client, key })
     }
 
     pub fn index_file(&self, key: &str) -> PathBuf {

@@ -12,6 +12,7 @@ mod lease;
 mod output;
 mod providers;
 mod run;
+mod shard;
 mod watch;
 
 use std::ffi::OsString;
@@ -62,6 +63,7 @@ fn execute(program: Program, arguments: &[OsString]) -> Result<ExitCode> {
     match command {
         Command::Run(args) => return Ok(run::run(load, &args).into()),
         Command::Watch(args) => return crate::watch::watch(load()?, &args).map(Into::into),
+        Command::Shard(args) => return shard::shard(load()?, *args).map(Into::into),
         Command::Attach(run) => return commands::attach(load()?, &run).map(Into::into),
         Command::Cancel(run) => commands::cancel(load()?, &run),
         Command::Job(command) => return commands::job(load()?, &command).map(Into::into),

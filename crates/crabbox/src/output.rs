@@ -1,5 +1,6 @@
 //! Data goes to stdout, and everything else to stderr. Neither panics on a closed pipe.
 
+use std::cell::OnceCell;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 
@@ -11,6 +12,15 @@ pub const DIM: Style = Style::new().dimmed();
 pub const RED: Style = AnsiColor::Red.on_default().bold();
 const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 const CYAN: Style = AnsiColor::Cyan.on_default().bold();
+
+thread_local! {
+    static PREFIX: OnceCell<String> = const { OnceCell::new() };
+}
+
+/// Starts each line that this thread says from now on.
+pub fn prefix_this_thread(prefix: String) {
+    PREFIX.with(|ours| drop(ours.set(prefix)));
+}
 
 /// A reader that has seen enough, such as `head`, is no error.
 pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
@@ -34,6 +44,8 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 /// One write, so that lines from commands running side by side do not mix. Colour is dropped where it is not wanted.
 pub fn say(text: impl Display) {
     let text = format!("{text}\n");
+    let prefixed = |prefix: &String| text.split_inclusive('\n').flat_map(|line| [prefix, line]).collect::<String>();
+    let text = PREFIX.with(|prefix| prefix.get().map(prefixed)).unwrap_or(text);
     let _ = match anstream::AutoStream::choice(&std::io::stderr()) {
         anstream::ColorChoice::Never => {
             std::io::stderr().write_all(anstream::adapter::strip_str(&text).to_string().as_bytes())

@@ -15,6 +15,16 @@ const REFUSED: [(&str, &str); 4] = [
     ("actions-runner", "`crabbox actions hydrate` runs a workflow's setup on the box"),
 ];
 
+/// Whether this is a flag of `run` that the command does not take.
+pub fn rejects(command: &str, flag: &str) -> bool {
+    let is_in = |list: &str| list.split(' ').any(|rejected| rejected == flag);
+    match command {
+        "watch" => is_in(crate::watch::REJECTED),
+        "shard" => is_in(crate::watch::REJECTED) || is_in(crate::shard::REJECTED),
+        _ => false,
+    }
+}
+
 pub fn translate(cli: &Command, arguments: &[OsString]) -> Result<Vec<OsString>> {
     let (mut command, mut words, mut rest) = (cli, vec![OsString::from("crabbox")], arguments.iter());
     while let Some(word) = rest.next() {
@@ -35,12 +45,15 @@ pub fn translate(cli: &Command, arguments: &[OsString]) -> Result<Vec<OsString>>
         let is_named =
             |arg: &&Arg| arg.get_long() == Some(name) || arg.get_all_aliases().is_some_and(|all| all.contains(&name));
         match (command.get_arguments().find(is_named), value) {
-            _ if command.get_name() == "watch"
-                && crate::watch::REJECTED.split(' ').any(|rejected| rejected == name) =>
-            {
+            _ if rejects(command.get_name(), name) => {
                 return Err(FailureKind::Usage
-                    .because(format!("watch does not take --{name}"))
+                    .because(format!("{} does not take --{name}", command.get_name()))
                     .hint("use `crabbox run` for that"));
+            }
+            _ if command.get_name() == "shard" && crate::shard::FOR_CHECKPOINTS.contains(&name) => {
+                return Err(FailureKind::Usage
+                    .because(format!("--{name} is for shards that start from a checkpoint, and there are none"))
+                    .hint("leave it out; each shard gets this checkout"));
             }
             (Some(arg), Some(value)) if !arg.get_action().takes_values() => {
                 let bad = || FailureKind::Usage.because(format!("--{name} must be true or false, not {value:?}"));

@@ -51,6 +51,8 @@ pub enum Command {
     Run(Box<RunArgs>),
     /// Run a command, and again whenever a synced file changes
     Watch(Box<crate::watch::WatchArgs>),
+    /// Run a command on several boxes at once, each with its own {{index}}
+    Shard(Box<crate::shard::ShardArgs>),
     /// Replay and follow a run, and exit with its code; Ctrl-C leaves it running
     #[command(after_help = "Example:\n  crabbox attach \"$(crabbox run --detach -- make test)\"")]
     Attach(crate::commands::RunName),
@@ -244,13 +246,19 @@ pub struct TrustArgs {
 
 /// Every command, as help, completions and man pages show it.
 pub fn declaration() -> clap::Command {
-    let is_rejected = |arg: &Arg| crate::watch::REJECTED.split(' ').any(|name| arg.get_long() == Some(name));
-    let hide = |arg: Arg| if is_rejected(&arg) { arg.hide(true) } else { arg };
-    Cli::command().mut_subcommand("watch", |watch| {
-        let examples =
-            "Examples:\n  crabbox watch -- cargo test\n  crabbox watch --id swift-crab --restart -- pnpm dev";
-        with_flags::<crate::watch::WatchArgs>(watch).mut_args(hide).after_help(examples)
-    })
+    let watch = "Examples:\n  crabbox watch -- cargo test\n  crabbox watch --id swift-crab --restart -- pnpm dev";
+    let shard = "Examples:\n  crabbox shard --count 4 -- npx vitest --shard {{index}}/{{total}}\n  \
+        crabbox shard --count 8 --fail-fast --results-auto -- cargo nextest run --partition hash:{{index}}/{{total}}";
+    Cli::command()
+        .mut_subcommand("watch", |command| with_run_flags::<crate::watch::WatchArgs>(command).after_help(watch))
+        .mut_subcommand("shard", |command| with_run_flags::<crate::shard::ShardArgs>(command).after_help(shard))
+}
+
+/// For a command that takes only some of the flags of `run`.
+fn with_run_flags<T: Args>(command: clap::Command) -> clap::Command {
+    let name = command.get_name().to_owned();
+    let is_rejected = |arg: &Arg| arg.get_long().is_some_and(|flag| dialect::rejects(&name, flag));
+    with_flags::<T>(command).mut_args(|arg| if is_rejected(&arg) { arg.hide(true) } else { arg })
 }
 
 /// A command's flags are otherwise declared only once clap has chosen it.

@@ -70,6 +70,8 @@ impl Held {
     fn acquire_as(app: App, id: &str, slug: Option<&str>) -> Result<Self> {
         let provider = providers::select(&app.config)?;
         let mut lease = Lease { ending: provider.ending(app.context()), ..provider.draft(app.context(), id, slug)? };
+        let has_own_id = lease.id == id;
+        app.shard.iter().for_each(|shard| shard.rename(&mut lease, has_own_id, slug.is_none()));
         let earlier = app.store().get(&lease.id)?.filter(|earlier| !earlier.has_expired());
         if let Some(earlier) = &earlier {
             let is_flag = |layer| layer == Layer::Flag;

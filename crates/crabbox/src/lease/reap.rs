@@ -22,6 +22,7 @@ pub fn reap(program: &Program) {
         config: Default::default(),
         root: None,
         is_lasting: false,
+        shard: None,
     });
     for lease in expired {
         let (id, slug) = (lease.id.clone(), lease.slug.clone());

@@ -8,6 +8,7 @@ mod local;
 mod needs;
 mod plan;
 mod pull;
+mod sharded;
 mod status;
 mod timing;
 mod turn;
@@ -25,7 +26,8 @@ pub use self::evidence::settle_detached;
 pub use self::invocation::{entry, words_of};
 pub use self::live::sync_aside;
 pub use self::needs::unmet_needs;
-use self::plan::Plan;
+pub use self::plan::Plan;
+pub use self::sharded::{Outcome, as_shard, snapshot};
 use self::status::Status;
 pub use self::status::notice;
 pub use self::timing::Timing;
@@ -39,7 +41,7 @@ use crate::lease::{Held, Owner};
 pub fn run(load: impl FnOnce() -> Result<App>, args: &RunArgs) -> u8 {
     let (mut timing, mut witness) = (Timing::start(), None);
     let ended = load().and_then(|app| lease_and_run(app, args, &mut timing, &mut witness));
-    conclude(&ended, timing, witness, args)
+    conclude(&ended, &mut timing, witness, args)
 }
 
 /// Refuses what no turn could run, before there is a lease.
@@ -80,15 +82,15 @@ pub fn rerun(turn: &Turn) -> Result<u8> {
     };
     let ended = take();
     timing.interrupted_by = turn.interrupts.first();
-    conclude(&ended, timing, witness, args);
+    conclude(&ended, &mut timing, witness, args);
     ended
 }
 
 /// The run is in the history before its timing is printed.
-fn conclude(ended: &Result<u8>, mut timing: Timing, witness: Option<Witness>, args: &RunArgs) -> u8 {
+fn conclude(ended: &Result<u8>, timing: &mut Timing, witness: Option<Witness>, args: &RunArgs) -> u8 {
     let code = timing.settle(ended);
     if let Some(witness) = witness {
-        witness.finish(&timing, ended.as_ref().err().or(timing.verdict.as_ref()), code);
+        witness.finish(timing, ended.as_ref().err().or(timing.verdict.as_ref()), code);
     }
     timing.print(args.timing_json);
     code
@@ -98,7 +100,7 @@ fn lease_and_run(mut app: App, args: &RunArgs, timing: &mut Timing, witness: &mu
     let home = app.context().root.to_owned();
     args.seed.apply(&mut app.config)?;
     let app = App { is_lasting: args.live, ..crate::fresh_pr::apply(app, &args.fresh_pr)? };
-    let (plan, mut status, id) = (Plan::new(&app, home, args)?, Status::new(&app, args)?, RunId::mint());
+    let (plan, status, id) = (Plan::new(&app, home, args)?, Status::new(&app, args)?, RunId::mint());
     let is_kept =
         args.stop_after.map_or(args.id.is_some() || args.keep || args.detach, |when| when == StopAfter::Never);
     if plan.wanted.lease_output.is_some() && !is_kept {
@@ -108,10 +110,30 @@ fn lease_and_run(mut app: App, args: &RunArgs, timing: &mut Timing, witness: &mu
     }
     let witness = witness.insert(Witness::new(&app, &plan, id, args.evidence.label.as_deref().unwrap_or_default())?);
     let forwards = Forwards::listen(&args.forward)?;
-    let mut held = Held::for_flags(app, args.id.as_deref(), &args.lease)?;
-    let was_leased = !held.is_new;
+    let held = Held::for_flags(app, args.id.as_deref(), &args.lease)?;
     check_size(&held, args)?;
     let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
+    take_and_release(held, args, Prepared { id, plan, status, forwards, interrupts }, timing, witness)
+}
+
+/// A run that has been checked, and whose box may not exist yet.
+struct Prepared {
+    id: RunId,
+    plan: Plan,
+    status: Status,
+    forwards: Forwards,
+    interrupts: Interrupts,
+}
+
+fn take_and_release(
+    mut held: Held,
+    args: &RunArgs,
+    run: Prepared,
+    timing: &mut Timing,
+    witness: &mut Witness,
+) -> Result<u8> {
+    let Prepared { id, mut plan, mut status, forwards, interrupts } = run;
+    let was_leased = !held.is_new;
     let policy = match args.stop_after {
         Some(policy) => policy,
         None if was_leased || args.keep || args.detach => StopAfter::Never,
@@ -128,6 +150,7 @@ fn lease_and_run(mut app: App, args: &RunArgs, timing: &mut Timing, witness: &mu
     owner.keep();
     // A panic or an abrupt exit counts as a failure.
     let owner = matches!(policy, StopAfter::Always | StopAfter::Failure).then(|| held.own());
+    sharded::name_lease(&held, &mut plan, witness);
 
     let turn = Turn { id, held: &held, args, interrupts: &interrupts, forwards: &forwards, watching: None };
     let ended = witness
@@ -160,5 +183,9 @@ fn lease_and_run(mut app: App, args: &RunArgs, timing: &mut Timing, witness: &mu
     if args.stop_after.is_some() || !(stops || was_leased) {
         status.lease_cleanup(&held, args, timing.is_stopped());
     }
-    ended.inspect(|code| status.digest(&held, &plan, witness, timing, *code))
+    // Shards have one digest for all.
+    if let (Ok(code), None) = (&ended, &held.app.shard) {
+        status.digest(&held, &plan, witness, timing, *code);
+    }
+    ended
 }

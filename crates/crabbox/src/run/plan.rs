@@ -7,10 +7,11 @@ use crabbox_config::{Config, Layer, keys};
 use crabbox_wire::{FailureKind, Result};
 
 use super::evidence::Wanted;
-use super::invocation::{Invocation, entry};
+use super::invocation::{Invocation, entry, fill_only};
 use crate::app::App;
 use crate::args::RunArgs;
 
+#[derive(Clone)]
 pub struct Plan {
     /// None with `--sync-only`.
     pub invocation: Option<Invocation>,
@@ -41,6 +42,12 @@ impl Plan {
         let wanted = Wanted::new(app, &config, preset, invocation.as_ref(), args)?;
         wanted.check_outputs(&home)?;
         Ok(Self { invocation, wanted, home })
+    }
+
+    /// Fills a shard's placeholders in the command, its variables and the names of its reports.
+    pub fn fill(&mut self, values: &[(&str, String)]) {
+        self.invocation.iter_mut().for_each(|invocation| invocation.fill(values));
+        self.wanted.reports.iter_mut().for_each(|report| *report = fill_only(values, report));
     }
 }
 

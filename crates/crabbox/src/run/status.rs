@@ -44,7 +44,7 @@ pub struct Status {
 
 impl Status {
     pub fn new(app: &App, args: &RunArgs) -> Result<Self> {
-        let mode = match app.around.switch("CRABBOX_QUIET")? || args.quiet {
+        let mode = match app.around.switch("CRABBOX_QUIET")? || args.quiet || app.shard.is_some() {
             true => Mode::Quiet,
             false if std::io::stderr().is_terminal() => Mode::Terminal,
             false => Mode::Lines,
@@ -271,7 +271,7 @@ fn context(held: &Held, run: RunId, workdir: &str, summary: Option<Summary>) -> 
     lines
 }
 
-fn report_drift(applied: &Applied) {
+pub fn report_drift(applied: &Applied) {
     if applied.drifted == 0 {
         return;
     }

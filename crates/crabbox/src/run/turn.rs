@@ -14,7 +14,8 @@ use super::evidence::{Harvest, Witness};
 use super::invocation::{self, Invocation};
 use super::plan::Plan;
 use super::status::Status;
-use super::{Timing, live, local, pull};
+use super::{Timing, live, local, pull, sharded};
+use crate::app::App;
 use crate::args::RunArgs;
 use crate::commands::Whereabouts;
 use crate::lease::Held;
@@ -59,17 +60,21 @@ impl Turn<'_> {
             Some((run, command)) => Then::Run(run, command),
             None => Then::Nothing,
         };
-        let job = Job::Sync(Box::new(sync_job(held, self.args, self.id, then)?));
+        let mut job = sync_job(held, self.args, self.id, then)?;
         witness.recorder.event("sync.started", "sync", "");
-        let borrowed = held.borrow_with(job, self.interrupts, &mut |event| {
-            // The sync goes on elsewhere, so this is the time to make the run's journal.
-            if matches!(event, Event::Opened(..)) {
-                witness.recorder.flush();
-            }
-            status.event(held, self.id, event);
-        });
-        status.clear_progress();
-        let mut loan = borrowed?;
+        let mut sync = |job| {
+            let borrowed = held.borrow_with(Job::Sync(Box::new(job)), self.interrupts, &mut |event| {
+                // The sync goes on elsewhere, so this is the time to make the run's journal.
+                if matches!(event, Event::Opened(..)) {
+                    witness.recorder.flush();
+                }
+                status.event(held, self.id, event);
+            });
+            status.clear_progress();
+            borrowed
+        };
+        sharded::line_up(self, &mut job, &mut sync)?;
+        let mut loan = sync(job)?;
         let Done::Synced(synced) = loan.done.clone() else { unreachable!("a sync ends as one") };
         self.report_tree(synced.tree);
         timing.synced(&synced, !self.args.no_sync);
@@ -157,7 +162,8 @@ impl Turn<'_> {
 
     fn harvest(&self, plan: &Plan, loan: &mut Loan, observers: &mut Observers, code: u8) -> u8 {
         // A file that is on its way cannot be called off, and may be large.
-        if self.watching.is_none() && !(plan.wanted.downloads.is_empty() && plan.wanted.artifacts.is_empty()) {
+        let is_alone = self.watching.is_none() && self.held.app.shard.is_none();
+        if is_alone && !(plan.wanted.downloads.is_empty() && plan.wanted.artifacts.is_empty()) {
             self.interrupts.listen(local::give_up);
         }
         let Observers { status, timing, witness } = observers;
@@ -180,13 +186,19 @@ pub fn check_size(held: &Held, args: &RunArgs) -> Result<()> {
     held.app.access()?.check_size(&job.source, job.limits)
 }
 
-pub fn sync_job(held: &Held, args: &RunArgs, run: RunId, then: Then) -> Result<SyncJob> {
-    let (config, limits) = (&held.app.config, held.app.limits());
+/// How closely to look at the tree, and how large it may be.
+pub fn scan_terms(app: &App, args: &RunArgs) -> (Verify, Limits) {
+    let (config, limits) = (&app.config, app.limits());
     let verify = match args.checksum.unwrap_or(config.get(&keys::SYNC_CHECKSUM)) {
         true => Verify::Content,
         false if args.full_resync || !config.get(&keys::SYNC_FINGERPRINT) => Verify::Stat,
         false => Verify::Events,
     };
+    (verify, Limits { allow_large: limits.allow_large || args.force_sync_large, ..limits })
+}
+
+pub fn sync_job(held: &Held, args: &RunArgs, run: RunId, then: Then) -> Result<SyncJob> {
+    let (config, (verify, limits)) = (&held.app.config, scan_terms(&held.app, args));
     Ok(SyncJob {
         source: held.app.source()?,
         run,
@@ -195,7 +207,7 @@ pub fn sync_job(held: &Held, args: &RunArgs, run: RunId, then: Then) -> Result<S
         verify,
         delete: config.get(&keys::SYNC_DELETE),
         wipe: args.full_resync,
-        limits: Limits { allow_large: limits.allow_large || args.force_sync_large, ..limits },
+        limits,
         timeout: config.get(&keys::SYNC_TIMEOUT),
         grace: config.get(&keys::RUN_LINK_GRACE),
         wait_timeout: args.wait_timeout,

@@ -15,6 +15,7 @@ use crate::run::invocation::{self, Invocation, entry};
 use crate::run::local;
 
 /// Paths and globs on the box are from the workspace's root, and local paths are absolute.
+#[derive(Clone)]
 pub struct Wanted {
     pub reports: Vec<String>,
     pub finds_reports: bool,

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
 use crabbox_config::keys;
@@ -15,6 +16,7 @@ use crate::lease::Held;
 use crate::output::{self, warn};
 use crate::run::plan::Plan;
 use crate::run::{Timing, local};
+use crate::shard::Shard;
 
 /// Later markers are only output.
 const MAX_PHASES: usize = 200;
@@ -27,6 +29,7 @@ pub struct Witness {
     /// When the command started, and then each phase that it named.
     phases: Vec<(String, Instant)>,
     timing_record: Option<local::Output>,
+    shard: Option<Arc<Shard>>,
 }
 
 impl Witness {
@@ -61,6 +64,7 @@ impl Witness {
             scanners: Default::default(),
             phases: Vec::new(),
             timing_record: check(&plan.wanted.timing_record, true)?,
+            shard: app.shard.clone(),
         })
     }
 
@@ -96,7 +100,10 @@ impl Witness {
                     .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", capture.path.display()))),
                 Err(failure) => Err(io::Error::other(failure.message)),
             },
-            None => crabbox_client::write_stream(stream, bytes),
+            None => match &self.shard {
+                Some(shard) => shard.output(stream, bytes),
+                None => crabbox_client::write_stream(stream, bytes),
+            },
         };
         for name in self.scanners[stream as usize].push(bytes).iter().take(MAX_PHASES + 1 - self.phases.len()) {
             let name = self.recorder.event("command.phase", name, "").phase.clone();
@@ -119,6 +126,7 @@ impl Witness {
             timing.command_phases =
                 self.phases.iter().zip(ends).map(|((name, start), end)| (name.clone(), end - *start)).collect();
         }
+        self.shard.iter().for_each(|shard| shard.end_output());
         self.recorder.end_output();
         if code.is_some() {
             self.recorder.event("command.finished", "command", "").exit_code = code;

@@ -21,12 +21,13 @@ use self::helpers::Helpers;
 pub use self::probe::requirements;
 use self::secrets::Hidden;
 use self::shell::Place;
-pub use self::template::Values;
+pub use self::template::{Values, fill_only};
 pub use self::variables::{add_identity, describe_variable, local_base};
 use crate::app::App;
 use crate::args::RunArgs;
 use crate::output::quoted;
 
+#[derive(Clone)]
 pub struct Invocation {
     pub command: Command,
     /// A name for the command that gives none of its arguments away.
@@ -102,6 +103,19 @@ impl Invocation {
         let secrets = hidden.into_secrets();
         let words = words.iter().map(|word| secrets.mask(word)).collect();
         Ok(Self { command, name, words, is_shell, secrets, values })
+    }
+
+    pub fn fill(&mut self, values: &[(&str, String)]) {
+        let program = match &mut self.command.program {
+            Program::Words(words) => &mut words[..],
+            Program::Shell(source) => std::slice::from_mut(source),
+        };
+        for word in program.iter_mut().chain(self.command.variables.iter_mut().map(|(_, value)| value)) {
+            let chunks = word.as_bytes().utf8_chunks();
+            let filled = chunks.flat_map(|it| [fill_only(values, it.valid()).as_bytes(), it.invalid()].concat());
+            *word = OsString::from_vec(filled.collect());
+        }
+        self.words.iter_mut().for_each(|word| *word = fill_only(values, word));
     }
 
     /// As it would be typed into a shell.

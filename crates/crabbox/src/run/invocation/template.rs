@@ -29,9 +29,10 @@ impl Values {
                 return Err(literal.hint("leave the delimiter unquoted, as in `<<END`"));
             }
             // In a here-document, even a plain value could be the delimiter.
-            if place != Place::HereDocument
-                && !value.is_empty()
-                && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./:,@+".contains(&byte))
+            if is_placeholder(value)
+                || place != Place::HereDocument
+                    && !value.is_empty()
+                    && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./:,@+".contains(&byte))
             {
                 return Ok(value.to_owned());
             }
@@ -70,6 +71,24 @@ impl Values {
         }
         Ok(filled + rest)
     }
+}
+
+/// Fills only these names, whose values mean nothing to a shell. Any other `{{name}}` is the command's own.
+pub fn fill_only(values: &[(&str, String)], text: &str) -> String {
+    let (mut filled, mut rest) = (String::new(), text);
+    while let Some(start) = rest.find("{{") {
+        let value_of = |name| values.iter().find(|(known, _)| *known == name).map(|(_, value)| value.as_str());
+        let known = placeholder(&rest[start..]).and_then(|(name, after)| Some((value_of(name)?, after)));
+        let (value, after) = known.unwrap_or(("{", &rest[start + 1..]));
+        filled.extend([&rest[..start], value]);
+        rest = after;
+    }
+    filled + rest
+}
+
+/// A value that is to be filled later.
+fn is_placeholder(value: &str) -> bool {
+    placeholder(value).is_some_and(|(name, _)| value == format!("{{{{{name}}}}}"))
 }
 
 /// `{{ name }}` as `{{name}}`, so that it stays within one word.
