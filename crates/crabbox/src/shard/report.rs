@@ -125,13 +125,13 @@ impl Report {
 /// One line for a shard that has ended.
 pub fn describe(outcome: &Outcome) -> String {
     let (code, timing) = (outcome.code, &outcome.timing);
-    let (took, run) = (format_duration(timing.total()), timing.known("runId").map(|run| format!(" run={run}")));
+    let [run, lease, slug] = ["runId", "leaseId", "slug"].map(|name| timing.fact(name));
     let ending = match Ending::of(outcome) {
         Ending::Passed => "passed".into(),
         Ending::Canceled => "canceled".into(),
         _ => format!("{RED}failed{RED:#} exit={code}"),
     };
-    format!("{ending} total={took}{}", run.unwrap_or_default())
+    format!("{ending} total={} run={run} lease={lease} slug={slug}", format_duration(timing.total()))
 }
 
 fn shard_json(number: Number, outcome: &Outcome) -> Value {

@@ -1,0 +1,1 @@
+//! Boxes that are made for the shards.
