@@ -19,8 +19,9 @@ impl Draft {
         self.0.extend(index.blobs_in(buckets).map(|(path, _)| (path.clone(), None)));
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &RelPath> {
-        self.0.keys()
+    /// Where it differs from the index.
+    pub fn paths<'a>(&'a self, index: &'a Index) -> impl Iterator<Item = &'a RelPath> {
+        self.0.iter().filter(|(path, blob)| index.blob(path) != **blob).map(|(path, _)| path)
     }
 
     pub fn wanted(&self, index: &Index, path: &RelPath) -> Option<Blob> {
@@ -28,6 +29,6 @@ impl Draft {
     }
 
     pub fn id(&self, index: &Index) -> TreeId {
-        self.0.iter().fold(index.id(), |id, (path, &blob)| id.changed(path, index.blob(path), blob))
+        self.paths(index).fold(index.id(), |id, path| id.changed(path, index.blob(path), self.0[path]))
     }
 }

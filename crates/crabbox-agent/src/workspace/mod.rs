@@ -147,7 +147,8 @@ impl Workspace {
 
     fn plan(&mut self, draft: &Draft, delete: bool) -> Result<Plan> {
         let suspects = self.monitor.suspects(&self.root, &mut self.index);
-        let mut paths: Vec<_> = draft.paths().chain(suspects).chain(self.index.doubtful()).cloned().collect();
+        let mut paths: Vec<_> =
+            draft.paths(&self.index).chain(suspects).chain(self.index.doubtful()).cloned().collect();
         paths.sort();
         paths.dedup();
         let plan = Plan::make(&self.root, &self.index, draft, paths, delete)?;

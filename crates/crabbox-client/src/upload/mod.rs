@@ -12,6 +12,7 @@ use std::time::Instant;
 use crabbox_tree::{Blob, Chunk, Cursor, Digest, RelPath, Root, chunks_of};
 use crabbox_wire::frame;
 use crabbox_wire::{Part, Piece, Request};
+use itertools::Itertools;
 use rayon::prelude::*;
 
 pub use self::frames::Frames;
@@ -22,8 +23,8 @@ const BATCH_BYTES: u64 = 4 << 20;
 /// A large file is cut to this size, and each part goes alone: it gains little by more, and a cut link loses less.
 const PART_BYTES: u64 = 1 << 20;
 const BATCH_FILES: usize = 1024;
-/// How many batches are made at once. As many again may wait to be sent.
-const WINDOW: usize = 4;
+/// How many batches may be made at once, and how many may wait to be sent.
+const WINDOW: usize = 6;
 /// No one link can choose for a frame that several carry. This level costs little more than the fastest.
 const SHARED_LEVEL: frame::Level = 3;
 
@@ -74,15 +75,17 @@ pub fn upload<E>(
         level.fetch_min(frame::FAST, Ordering::Relaxed);
         return batches.iter().map(encode).try_for_each(|(frame, content)| send(&frame, content));
     }
+    let (batches, workers) = (spread(batches), rayon::current_num_threads().min(WINDOW));
     std::thread::scope(|threads| {
-        let (ready, frames) = mpsc::sync_channel(WINDOW);
-        threads.spawn(move || {
-            let mut encoded =
-                batches.chunks(WINDOW).flat_map(|window| window.par_iter().map(encode).collect::<Vec<_>>());
-            encoded.try_for_each(|frame| ready.send(frame))
-        });
-        let mut asked = Instant::now();
-        frames.into_iter().try_for_each(|(frame, content)| {
+        let start = |first| {
+            let ((ready, frames), (batches, encode)) = (mpsc::sync_channel(WINDOW / workers), (&batches, &encode));
+            threads.spawn(move || {
+                batches.iter().skip(first).step_by(workers).try_for_each(|batch| ready.send(encode(batch)))
+            });
+            frames
+        };
+        let (queues, mut asked): (Vec<_>, _) = ((0..workers).map(start).collect(), Instant::now());
+        queues.iter().cycle().map_while(|frames| frames.recv().ok()).try_for_each(|(frame, content)| {
             let (starved, started) = (asked.elapsed(), Instant::now());
             send(&frame, content)?;
             if let Some(throttle) = &mut throttle {
@@ -136,6 +139,18 @@ fn batches(spans: Vec<Span>) -> Vec<Vec<Span>> {
         }
     }
     batches
+}
+
+/// Mixes the parts of the tree. In a stretch that compresses well the link would wait for the cores, and in one that
+/// does not they would wait for it. The parts of one file stay together.
+fn spread(batches: Vec<Vec<Span>>) -> Vec<Vec<Span>> {
+    let mut group = 0u32;
+    let place = |batch: &Vec<Span>| {
+        group += u32::from(batch[0].offset == 0);
+        group.reverse_bits()
+    };
+    let places: Vec<_> = batches.iter().map(place).collect();
+    places.into_iter().zip(batches).sorted_by_key(|(place, _)| *place).map(|(_, batch)| batch).collect()
 }
 
 /// The same for batches that make the same frame.
