@@ -30,10 +30,7 @@ impl Journal {
     pub fn peek(path: &Path) -> Index {
         let (bytes, mut index) = (std::fs::read(path).unwrap_or_default(), Index::default());
         let mut rest = bytes.strip_prefix(HEADER).unwrap_or_default();
-        while let Some((updates, after)) = parse(rest) {
-            index.set_all(updates);
-            rest = after;
-        }
+        records(&mut rest).for_each(|updates| index.set_all(updates));
         index
     }
 
@@ -97,13 +94,12 @@ impl Journal {
         file.seek(SeekFrom::Start(self.offset))?;
         file.read_to_end(&mut bytes)?;
         let (mut rest, mut news) = (&bytes[..], same_file.then(Vec::new));
-        while let Some((updates, after)) = parse(rest) {
+        for updates in records(&mut rest) {
             self.updates += updates.len();
             if let Some(news) = &mut news {
                 news.extend(updates.iter().map(|(path, _)| path.clone()));
             }
             index.set_all(updates);
-            rest = after;
         }
         self.offset += (bytes.len() - rest.len()) as u64;
         if !rest.is_empty() {
@@ -116,6 +112,15 @@ impl Journal {
 fn record(updates: &[(&RelPath, Option<&Entry>)]) -> Vec<u8> {
     let body = postcard::to_stdvec(updates).expect("entries serialize");
     [&(body.len() as u64).to_le_bytes()[..], &Digest::of(&body).0, &body].concat()
+}
+
+/// Takes whole records from the front.
+fn records(bytes: &mut &[u8]) -> impl Iterator<Item = Vec<Update>> {
+    std::iter::from_fn(|| {
+        let updates;
+        (updates, *bytes) = parse(bytes)?;
+        Some(updates)
+    })
 }
 
 fn parse(bytes: &[u8]) -> Option<(Vec<Update>, &[u8])> {

@@ -107,18 +107,15 @@ impl Store {
 
     /// Adds a blob, if its content turns out to have this id.
     pub fn add_blob(&mut self, id: Oid, size: u64, content: &mut dyn io::BufRead) -> io::Result<()> {
-        self.writer()?.begin(ObjectKind::Blob, size)?;
-        let mut content = content.take(size);
-        while self.writer()?.is_mid_object() {
-            let bytes = io::BufRead::fill_buf(&mut content).unwrap_or_default();
-            let read = bytes.len();
-            if read == 0 && size > 0 {
-                return self.writer()?.discard();
+        self.start_blob(id, size)?;
+        loop {
+            let bytes = content.fill_buf().unwrap_or_default();
+            self.continue_blob(id, bytes)?;
+            match bytes.len() {
+                0 => return Ok(()),
+                read => content.consume(read),
             }
-            self.append(bytes, Some(id))?;
-            io::BufRead::consume(&mut content, read);
         }
-        Ok(())
     }
 
     /// Deflates some packs into one, and says whether there may be more to do. It gives up as soon as `must_stop`.
@@ -190,5 +187,51 @@ struct Stoppable<R, F>(R, F);
 impl<R: Read, F: Fn() -> bool> Read for Stoppable<R, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.1() { Err(io::Error::other("a request has come")) } else { self.0.read(buffer) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::super::hash::Hasher;
+    use super::*;
+
+    fn git(repository: &Path, words: &[&str]) -> Vec<u8> {
+        let output = Command::new("git").arg("--git-dir").arg(repository).args(words).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        output.stdout
+    }
+
+    fn size_of_packs(store: &Store) -> u64 {
+        store.listed().map(|pack| pack.metadata().unwrap().len()).sum()
+    }
+
+    #[test]
+    fn compacting_shrinks_the_packs_and_loses_nothing_even_if_it_is_stopped() {
+        let scratch = tempfile::tempdir().unwrap();
+        git(scratch.path(), &["init", "--quiet", "--bare", "--object-format=sha1"]);
+        let (mut store, mut blobs) = (Store::new(scratch.path().join("objects/pack"), false), Vec::new());
+        for lines in [0, 1, 20_000, 50_000] {
+            let text = "a line\n".repeat(lines).into_bytes();
+            let id = Hasher::for_object(false, ObjectKind::Blob, text.len() as u64).with(&text).finish();
+            store.add_blob(id, text.len() as u64, &mut &text[..]).and_then(|()| store.flush()).unwrap();
+            blobs.push((id, text));
+        }
+        let assert_whole = |store: &Store| {
+            git(scratch.path(), &["fsck", "--strict"]);
+            for (id, text) in &blobs {
+                assert_eq!(git(scratch.path(), &["cat-file", "blob", &id.to_string()]), *text);
+                assert_eq!(io::read_to_string(store.read(*id).unwrap().2).unwrap().as_bytes(), text);
+            }
+        };
+        let before = size_of_packs(&store);
+        assert!(store.compact(|| true).is_err());
+        assert_whole(&store);
+
+        while store.compact(|| false).unwrap() {}
+        assert_whole(&store);
+        assert_eq!(store.listed().count(), 1);
+        assert!(size_of_packs(&store) < before / 10);
     }
 }

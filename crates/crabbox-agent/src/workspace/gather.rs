@@ -41,18 +41,16 @@ impl Workspace {
             return Ok(Needs::default());
         }
         transaction.stage.resume(|digest| lacking.contains_key(digest))?;
+        let in_git = |(path, blob): (&RelPath, Blob)| Some((blob.digest, (transaction.git.blob_at(path)?, blob.size)));
+        transaction.blobs = plan.content().filter_map(in_git).collect();
         self.search(transaction, &mut lacking).context("write to", transaction.stage.path().display())?;
-        let blob_at =
-            |(path, blob): &(&RelPath, Blob)| Some((blob.digest, (transaction.git.blob_at(path)?, blob.size)));
-        transaction.blobs = lacking.values().filter_map(blob_at).collect();
-        let mut lacking: Vec<_> = lacking.into_values().collect();
-        lacking.sort_by_key(|(path, _)| *path);
+        let lacking: Vec<_> = plan.content().filter_map(|(_, blob)| lacking.remove(&blob.digest)).collect();
         let bases = transaction.stage.offer_bases(&lacking, &self.root);
         Ok(Needs { paths: lacking.into_iter().map(|(path, _)| path.clone()).collect(), bases })
     }
 
     fn search(&mut self, transaction: &mut Transaction, lacking: &mut Lacking) -> io::Result<()> {
-        let Transaction { stage, git, seed, .. } = transaction;
+        let Transaction { stage, git, blobs, seed, .. } = transaction;
         let bytes_left = |lacking: &mut Lacking| {
             lacking.retain(|digest, _| !stage.has(*digest));
             lacking.values().map(|(_, blob)| blob.size).sum::<u64>()
@@ -77,7 +75,7 @@ impl Workspace {
             )
         };
         let in_git = |lacking: &Lacking| -> Vec<(Oid, Digest)> {
-            lacking.values().filter_map(|(path, blob)| Some((git.blob_at(path)?, blob.digest))).collect()
+            lacking.keys().filter_map(|digest| Some((blobs.get(digest)?.0, *digest))).collect()
         };
 
         bytes_left(lacking);

@@ -37,7 +37,7 @@ impl Stop {
 /// Requests to an agent and its replies, for as long as the caller waits.
 pub struct Exchange<'a, 'c> {
     pub caller: &'a mut Caller<'c>,
-    pub compresses: bool,
+    pub is_remote: bool,
     connection: &'a mut Connection,
     deadline: Instant,
     unsent: Vec<u8>,
@@ -52,10 +52,10 @@ impl<'a, 'c> Exchange<'a, 'c> {
         caller: &'a mut Caller<'c>,
         patience: Duration,
     ) -> Self {
-        let compresses = !matches!(target.pipe, Pipe::Local { .. });
+        let is_remote = !matches!(target.pipe, Pipe::Local { .. });
         Self {
             caller,
-            compresses,
+            is_remote,
             connection,
             deadline: Instant::now() + patience,
             unsent: Vec::new(),
@@ -64,7 +64,7 @@ impl<'a, 'c> Exchange<'a, 'c> {
     }
 
     pub fn send(&mut self, request: &Request) -> Result<(), Stop> {
-        self.send_frame(&frame::encode(request, if self.compresses { frame::FAST } else { frame::PLAIN }))
+        self.send_frame(&frame::encode(request, if self.is_remote { frame::FAST } else { frame::PLAIN }))
     }
 
     pub fn ping(&mut self) -> Result<Duration, Stop> {

@@ -60,7 +60,7 @@ impl GitPlan {
         let (state, objects, whole) =
             self.parcel.map_or_else(Default::default, |parcel| (Some(parcel.state), parcel.objects, parcel.whole));
         // A box on this machine gets files sooner from here than from any origin.
-        let state = state.map(|state| GitState { seed: state.seed.filter(|_| exchange.compresses), ..state });
+        let state = state.map(|state| GitState { seed: state.seed.filter(|_| exchange.is_remote), ..state });
         exchange.send_part(Part::Git(Box::new(GitRound { id: self.id, assumes: self.assumes, state })))?;
         for objects in objects {
             objects.read(|pieces| exchange.send_part(Part::Objects(pieces))).map_err(source_failure)??;

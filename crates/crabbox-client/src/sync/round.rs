@@ -113,8 +113,8 @@ impl Round {
 
     pub fn send(self, exchange: &mut Exchange, root: &Path) -> Result<(), Stop> {
         let (mut sent, total) = (0, self.content.iter().map(|(_, blob)| blob.size).sum());
-        let round_trip = (exchange.compresses && total >= WORTH_A_PING).then(|| exchange.ping()).transpose()?;
-        let throttle = exchange.compresses.then(|| Throttle::new(round_trip));
+        let round_trip = (exchange.is_remote && total >= WORTH_A_PING).then(|| exchange.ping()).transpose()?;
+        let throttle = exchange.is_remote.then(|| Throttle::new(round_trip));
         self.emptied.map_or(Ok(()), |buckets| exchange.send_part(Part::EmptyBuckets(buckets)))?;
         self.changes.chunks(BATCH).try_for_each(|batch| exchange.send_part(Part::Changes(batch.to_vec())))?;
         self.git.map_or(Ok(()), |git| git.send(exchange))?;
@@ -123,7 +123,7 @@ impl Round {
         }
         let root = Root::open(root).map_err(Failure::from)?;
         exchange.caller.tell(Event::Progress(sent, total));
-        let shared = self.shared.as_deref().filter(|_| exchange.compresses);
+        let shared = self.shared.as_deref().filter(|_| exchange.is_remote);
         let uploaded = upload(&root, &self.content, &self.bases, throttle, shared, |frame, content| {
             exchange.send_frame(frame).map_err(Some)?;
             sent += content;
