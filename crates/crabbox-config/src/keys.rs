@@ -78,6 +78,16 @@ keys! {
 
     SHARD_MAX_COUNT: Option<u64> = "shard.maxCount";
 
+    CACHE_PNPM: bool = "cache.pnpm".env("CACHE_PNPM").default(&["true"]);
+    CACHE_NPM: bool = "cache.npm".env("CACHE_NPM").default(&["true"]);
+    CACHE_PIP: bool = "cache.pip".env("CACHE_PIP").default(&["true"]);
+    CACHE_UV: bool = "cache.uv".env("CACHE_UV").default(&["true"]);
+    CACHE_GO: bool = "cache.go".env("CACHE_GO").default(&["true"]);
+    CACHE_GIT: bool = "cache.git".env("CACHE_GIT").default(&["true"]);
+    CACHE_DOCKER: bool = "cache.docker".env("CACHE_DOCKER").default(&["true"]);
+    CACHE_MAX_GB: u64 = "cache.maxGB".env("CACHE_MAX_GB").default(&["80"]);
+    CACHE_PURGE_ON_RELEASE: bool = "cache.purgeOnRelease".env("CACHE_PURGE_ON_RELEASE").default(&["false"]);
+
     HISTORY_ENABLED: bool = "history.enabled".env("HISTORY").default(&["true"]);
 
     ENV_ALLOW: Vec<String> = "env.allow".env("ENV_ALLOW").default(&["CI", "NODE_OPTIONS"]).needs_trust();

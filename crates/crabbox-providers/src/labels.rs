@@ -72,6 +72,7 @@ pub fn lease(provider: &str, labels: &BTreeMap<String, String>) -> Option<Lease>
         repository: String::new(),
         claimed_at: Timestamp::from_second(number("created_at")?.try_into().ok()?).ok()?,
         last_used_at: Timestamp::now(),
+        is_in_doubt: false,
         idle_timeout_seconds: number("idle_timeout_secs").filter(|&seconds| seconds > 0)?,
         ttl_seconds: number("ttl_secs").filter(|&seconds| seconds > 0),
         work_root: String::new(),

@@ -31,6 +31,9 @@ pub struct Lease {
     /// The record's own modification time, so that a run need not rewrite it.
     #[serde(skip, default = "Timestamp::now")]
     pub last_used_at: Timestamp,
+    /// By its record it has idled out, but a command without a client may be keeping it alive. It counts as in use.
+    #[serde(skip)]
+    pub is_in_doubt: bool,
     pub idle_timeout_seconds: u64,
     pub ttl_seconds: Option<u64>,
     pub work_root: String,
@@ -115,6 +118,7 @@ impl Lease {
             repository: String::new(),
             claimed_at: now,
             last_used_at: now,
+            is_in_doubt: false,
             idle_timeout_seconds: whole_seconds(config.get(&keys::IDLE_TIMEOUT)),
             ttl_seconds: config.get(&keys::TTL).map(whole_seconds),
             work_root,

@@ -2,7 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use crabbox_tree::{remove_all, sys};
 use crabbox_wire::{FailureKind, Result};
@@ -12,6 +12,7 @@ use crate::lease::FORMAT;
 use crate::{Ending, Lease, names};
 
 const LINGERING: &str = "lingering";
+const DETACHED: &str = "detached";
 
 pub struct Store(PathBuf);
 
@@ -95,7 +96,7 @@ impl Store {
     }
 
     pub fn remove(&self, lease: &Lease) -> Result<()> {
-        let paths = [self.path(&lease.id), self.marker(&lease.id), self.turn(&lease.id)];
+        let paths = [self.path(&lease.id), self.marker(&lease.id), self.turn(&lease.id), self.detached(&lease.id)];
         paths.iter().try_for_each(|path| remove_all(path)).map_err(|error| FailureKind::Other.because(error))
     }
 
@@ -103,6 +104,26 @@ impl Store {
         let file = File::open(self.path(&lease.id)).ok()?;
         file.lock_shared().and_then(|()| file.set_modified(SystemTime::now())).ok()?;
         Some(InUse(file))
+    }
+
+    /// Notes that a command runs on the box with no client here to keep the record fresh.
+    pub fn mark_detached(&self, lease: &Lease) -> Result<()> {
+        if self.path(&lease.id).exists() { Ok(sys::write_private(&self.detached(&lease.id), &[])?) } else { Ok(()) }
+    }
+
+    /// Takes the box's word for how long the lease has been idle.
+    pub fn settle(&self, lease: &mut Lease, idle_for: Duration) {
+        let last_used = SystemTime::now().checked_sub(idle_for).unwrap_or(SystemTime::UNIX_EPOCH);
+        lease.last_used_at = Timestamp::try_from(last_used).unwrap_or(Timestamp::UNIX_EPOCH);
+        // If either fails, the box is only asked again.
+        let _ = File::open(self.path(&lease.id)).and_then(|file| file.set_modified(last_used));
+        if lease.has_expired() {
+            let _ = remove_all(&self.detached(&lease.id));
+        }
+    }
+
+    fn detached(&self, id: &str) -> PathBuf {
+        self.path(id).with_extension(DETACHED)
     }
 
     fn marker(&self, id: &str) -> PathBuf {
@@ -139,6 +160,9 @@ fn read(path: &Path) -> Result<Option<Lease>> {
     if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
         let modified = file.metadata().and_then(|data| data.modified()).map_err(|error| fail(&error))?;
         lease.last_used_at = Timestamp::try_from(modified).map_err(|error| fail(&error))?;
+    }
+    if lease.has_expired() && !lease.is_past_ttl() && path.with_extension(DETACHED).exists() {
+        (lease.is_in_doubt, lease.last_used_at) = (true, Timestamp::now());
     }
     Ok(Some(lease))
 }

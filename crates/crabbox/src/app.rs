@@ -147,7 +147,7 @@ impl App {
         let (is_directory, has_git, may_seed) = (
             config.get(&keys::SYNC_SOURCE) == keys::Source::Directory,
             config.get(&keys::SYNC_GIT),
-            config.get(&keys::SYNC_GIT_SEED),
+            config.get(&keys::SYNC_GIT_SEED) && config.get(&keys::CACHE_GIT),
         );
         let conflicts = [
             (is_directory && base.is_some(), "sync.baseRef", "sync.source: directory"),

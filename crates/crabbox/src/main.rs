@@ -67,6 +67,7 @@ fn execute(program: Program, arguments: &[OsString]) -> Result<ExitCode> {
         Command::Attach(run) => return commands::attach(load()?, &run).map(Into::into),
         Command::Cancel(run) => commands::cancel(load()?, &run),
         Command::Job(command) => return commands::job(load()?, &command).map(Into::into),
+        Command::Cache(command) => return commands::cache::cache(load()?, &command).map(Into::into),
         Command::History(args) => commands::history(&args),
         Command::Logs(args) => commands::logs(&args),
         Command::Events(args) => commands::events(&args),

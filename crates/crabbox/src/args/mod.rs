@@ -87,6 +87,9 @@ pub enum Command {
     Ssh(SshArgs),
     /// Remove expired leases and boxes, and workspaces whose checkout is gone or unused for 30 days
     Cleanup(CleanupArgs),
+    /// Show, fill or empty a box's package caches
+    #[command(subcommand)]
+    Cache(crate::commands::cache::CacheCommand),
     /// Write a config that fits this project, and a guide for coding agents
     Init(InitArgs),
     /// Check everything that a run depends on, and say how to fix it

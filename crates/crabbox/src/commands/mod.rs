@@ -1,6 +1,7 @@
 //! Every command but `run`.
 
 mod attach;
+pub mod cache;
 mod config;
 mod doctor;
 mod init;

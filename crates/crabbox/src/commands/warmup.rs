@@ -60,6 +60,7 @@ pub fn stop(app: App, args: &StopArgs) -> Result<()> {
     let program = app.program.clone();
     let stopped = find(app, args).and_then(|held| held.release(args.force).map(|()| held));
     if let Ok(held) = &stopped {
+        super::cache::purge_on_release(held);
         let lease = &held.lease;
         output::say(match held.is_made() {
             true => format!("deleted lease={} server={} name={}", lease.id, lease.server_id(), lease.machine.name),

@@ -1,6 +1,7 @@
 //! The lease that a command works on: found by name, or newly acquired.
 
 mod claim;
+mod detached;
 mod link;
 mod provision;
 mod reap;
@@ -37,7 +38,7 @@ impl Held {
     pub fn of(mut app: App, lease: Lease) -> Result<Self> {
         let provider = providers::by_name(&lease.provider)?;
         provider.recall(&lease, &mut app.config)?;
-        Ok(Self { app, provider, lease, is_recorded: true, is_new: false, boot: Duration::ZERO })
+        Ok(Self { app, provider, lease, is_recorded: true, is_new: false, boot: Duration::ZERO }.settled())
     }
 
     /// A lease by its id or slug, expired or not.

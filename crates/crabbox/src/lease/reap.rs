@@ -1,7 +1,7 @@
 //! Boxes that cannot delete themselves are deleted by whichever command comes after their end.
 
 use crabbox_client::Program;
-use crabbox_providers::{Lease, Store};
+use crabbox_providers::Store;
 
 use super::Held;
 use crate::app::{App, Surroundings};
@@ -11,7 +11,7 @@ use crate::output;
 pub fn reap(program: &Program) {
     let Ok(around) = Surroundings::current() else { return };
     let mut expired = Store::new(&around.places.state).lingering();
-    expired.retain(Lease::has_expired);
+    expired.retain(|lease| lease.has_expired() || lease.is_in_doubt);
     if expired.is_empty() {
         return;
     }

@@ -2,6 +2,7 @@
 
 pub mod digest;
 mod evidence;
+mod fit;
 mod invocation;
 mod live;
 mod local;

@@ -13,13 +13,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::evidence::Witness;
 use super::invocation::{Invocation, describe_variable};
 use super::plan::Plan;
-use super::{Timing, digest};
+use super::{Timing, digest, fit};
 use crate::app::App;
 use crate::args::RunArgs;
 use crate::lease::{Held, describe_runs};
 use crate::output::{DIM, RED, say, warn};
 
-/// A sync that is over sooner needs no progress bar.
+/// A sync that is over sooner needs no progress bar, and a command no figures.
 const LONG: Duration = Duration::from_millis(300);
 /// How many failed tests a digest names, and with how many lines of their messages.
 const DIGEST_TESTS: usize = 10;
@@ -159,10 +159,13 @@ impl Status {
 
     pub fn finish(&self, held: &Held, timing: &Timing, code: u8) {
         let (total, command) = (time(timing.total() - timing.lease), time(timing.command.unwrap_or_default()));
+        let is_long = timing.command.is_some_and(|command| command >= LONG);
+        let used =
+            timing.usage.filter(|_| is_long).map(|usage| format!(" ({})", fit::in_words(&usage))).unwrap_or_default();
         match (self.mode, timing.command, code) {
-            (Mode::Terminal, Some(_), 0) => say(format_args!("{DIM}done in {}{DIM:#}", time(timing.total()))),
+            (Mode::Terminal, Some(_), 0) => say(format_args!("{DIM}done in {}{used}{DIM:#}", time(timing.total()))),
             (Mode::Terminal, Some(_), _) => {
-                say(format_args!("{RED}exited {code}{RED:#} {DIM}after {}{DIM:#}", time(timing.total())))
+                say(format_args!("{RED}exited {code}{RED:#} {DIM}after {}{used}{DIM:#}", time(timing.total())))
             }
             _ => {}
         }
@@ -170,9 +173,12 @@ impl Status {
             let steps: Vec<_> = timing.steps.iter().map(|(name, took, _)| format!("{name}:{}", time(*took))).collect();
             let phases: Vec<_> = timing.command_phases.iter().map(|(name, took)| format!("{}:{}", name.replace([' ', '\t', ','], "-"), time(*took))).collect();
             let phases = if phases.is_empty() { String::new() } else { format!(" command_phases={}", phases.join(",")) };
+            let blocked = timing.known("blockedStage").zip(timing.known("retryLikely"));
+            let blocked = blocked.map(|(stage, retry)| format!(" blocked_stage={stage} retry_likely={retry}")).unwrap_or_default();
+            let used = timing.usage.as_ref().map(fit::in_fields).unwrap_or_default();
             let label = timing.known("label").map(|label| format!(" label={label:?}")).unwrap_or_default();
             let summary = format!(
-                "run summary lease={} bootstrap={} sync={} command={command} total={total} end_to_end={} sync_skipped={} exit={code} sync_steps={}{phases}",
+                "run summary lease={} bootstrap={} sync={} command={command} total={total} end_to_end={} sync_skipped={} exit={code} sync_steps={}{phases}{blocked}{used}",
                 time(timing.lease.saturating_sub(timing.boot)), time(timing.boot), time(timing.sync), time(timing.total()), timing.sync_skipped, steps.join(","),
             );
             let [provider, lease, slug, run, kind, repo, workdir, idle] =
@@ -185,6 +191,9 @@ impl Status {
             let failed = (code != 0 && timing.verdict.is_none()).then(|| format!("remote command exited {code}"));
             [complete, Some(summary), Some(details), failed].into_iter().flatten().collect()
         });
+        if let (Some(misfit), Some(usage), Some(took)) = (timing.misfit, timing.usage, timing.command) {
+            self.note(misfit.advice(&usage, took));
+        }
     }
 
     /// Says what became of a lease whose fate the flags decided.

@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use crabbox_client::Synced;
 use crabbox_config::format_duration;
-use crabbox_wire::{Cause, Failure, FailureKind, Result, RunId};
+use crabbox_wire::{Cause, Ending, Failure, FailureKind, Result, RunId, Usage};
 use serde_json::{Map, Value, json};
 
+use super::fit::Misfit;
 use crate::lease::Held;
 use crate::output;
 
@@ -22,6 +23,8 @@ pub struct Timing {
     /// Each step of the sync, with why it was skipped.
     pub steps: Vec<(&'static str, Duration, Option<&'static str>)>,
     pub sync_skipped: bool,
+    pub usage: Option<Usage>,
+    pub misfit: Option<Misfit>,
     pub interrupted_by: Option<i32>,
     /// Why the run failed although its command succeeded.
     pub verdict: Option<Failure>,
@@ -42,6 +45,8 @@ impl Timing {
             command_phases: Vec::new(),
             steps: Vec::new(),
             sync_skipped: false,
+            usage: None,
+            misfit: None,
             interrupted_by: None,
             verdict: None,
             artifacts: Vec::new(),
@@ -96,6 +101,32 @@ impl Timing {
         self.note(json!({ "workdir": synced.workdir.to_string_lossy() }));
     }
 
+    /// Takes what the box said of the command's end.
+    pub fn measured(&mut self, held: &Held, Ending { usage, has_expired }: Ending) {
+        self.usage = Some(usage);
+        self.misfit = Misfit::judge(&usage, self.command.unwrap_or_default(), &held.lease.machine.class);
+        self.note(json!({
+            "cpuMs": millis(usage.cpu),
+            "peakMemoryBytes": usage.peak_memory,
+            "cores": usage.cores,
+            "memoryBytes": usage.memory,
+            "classFit": self.misfit.map(Misfit::name),
+            "suggestedClass": self.misfit.and_then(Misfit::better_class),
+        }));
+        if has_expired {
+            let ttl = format_duration(held.lease.ttl().unwrap_or_default());
+            let ended = FailureKind::Unreachable.because(format!("the lease's TTL of {ttl} ended the command"));
+            self.verdict = Some(ended.caused_by(Cause::Timeout).hint("give the next lease a longer `--ttl`"));
+        } else if usage.ran_out_of_memory {
+            self.note(json!({ "resourceExhaustion": "memory", "blockedStage": "resource_exhaustion", "retryLikely": "false" }));
+        }
+    }
+
+    /// The lease's TTL ended the command.
+    pub fn has_expired(&self) -> bool {
+        self.verdict.as_ref().is_some_and(|failure| failure.cause == Cause::Timeout)
+    }
+
     pub fn released(&mut self, failure: Option<Failure>) {
         self.note(
             json!({ "leaseStopped": failure.is_none(), "leaseStopError": failure.map(|failure| failure.message) }),
@@ -136,6 +167,7 @@ impl Timing {
         let (status, error_kind) = match ended {
             Ok(0) => ("succeeded", None),
             _ if self.interrupted_by.is_some() => ("canceled", Some("canceled")),
+            Ok(_) if self.has_expired() => ("timed-out", Some("timeout")),
             Ok(_) => ("failed", Some("command-exit")),
             Err(failure) if failure.cause == Cause::Timeout => ("timed-out", Some("timeout")),
             Err(_) => ("failed", Some("provider-error")),

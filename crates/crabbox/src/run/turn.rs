@@ -93,7 +93,12 @@ impl Turn<'_> {
             0
         } else {
             let code = self.attend(&mut loan, &launch, is_local, &synced, observers)?;
-            if self.interrupts.first().is_some() { code } else { self.harvest(plan, &mut loan, observers, code) }
+            let is_box_going = observers.timing.has_expired() && held.is_made();
+            if self.interrupts.first().is_some() || is_box_going {
+                code
+            } else {
+                self.harvest(plan, &mut loan, observers, code)
+            }
         };
         loan.give_back();
         Ok(code)
@@ -115,6 +120,7 @@ impl Turn<'_> {
 
     fn detach(&self, loan: &mut Loan, launch: &Launch, is_local: bool) -> Result<()> {
         Whereabouts::note(self.held, self.id)?.keep();
+        self.held.app.store().mark_detached(&self.held.lease)?;
         if is_local {
             loan.detach_here(launch)?;
         }
@@ -148,7 +154,12 @@ impl Turn<'_> {
         }
         let exit = if is_local { loan.run_here(launch, follow) } else { loan.follow(follow) };
         witness.command_ended(exit.as_ref().ok().map(|exit| exit.code), timing);
-        let exit = exit.inspect_err(|_| whereabouts.into_iter().for_each(Whereabouts::keep))?;
+        let exit = exit.inspect_err(|_| {
+            // The command may go on without us.
+            whereabouts.into_iter().for_each(Whereabouts::keep);
+            let _ = self.held.app.store().mark_detached(&self.held.lease);
+        })?;
+        timing.measured(self.held, exit.ending);
         if exit.left_line_open && !witness.is_captured(Stream::Stderr) {
             status.end_line();
         }

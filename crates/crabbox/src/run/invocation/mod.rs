@@ -98,7 +98,7 @@ impl Invocation {
             files: helpers.files,
             grace,
             setup: SetupUse::IfAny,
-            caches: Vec::new(),
+            caches: crate::commands::cache::enabled(config),
         };
         let secrets = hidden.into_secrets();
         let words = words.iter().map(|word| secrets.mask(word)).collect();

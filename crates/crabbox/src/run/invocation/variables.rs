@@ -19,11 +19,12 @@ use crate::output::warn;
 use crate::run::local;
 
 /// What a `local` command inherits without being allowed: what a login on a box would have set, and what locates
-/// toolchains, certificates and a sandbox's proxy.
+/// toolchains, caches, certificates and a sandbox's proxy.
 const LOCAL_BASE: &str = "PATH HOME USER LOGNAME SHELL TERM COLORTERM NO_COLOR TZ TMPDIR LANG LANGUAGE LC_* XDG_* \
     CARGO_HOME RUSTUP_* JAVA_HOME GOROOT GOPATH PYENV_ROOT NVM_DIR PNPM_HOME VOLTA_HOME DEVELOPER_DIR SDKROOT \
     LD_LIBRARY_PATH PKG_CONFIG_PATH SSL_CERT_* NODE_EXTRA_CA_CERTS HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy \
-    https_proxy all_proxy no_proxy";
+    https_proxy all_proxy no_proxy npm_config_cache NPM_CONFIG_CACHE npm_config_store_dir NPM_CONFIG_STORE_DIR \
+    pnpm_config_store_dir PNPM_CONFIG_STORE_DIR PIP_CACHE_DIR PIP_NO_CACHE_DIR UV_CACHE_DIR UV_NO_CACHE GOCACHE GOMODCACHE";
 
 /// All of them, and those among them that came from files. A file wins over the preset, the preset over the profile,
 /// and the profile over the caller's environment.
