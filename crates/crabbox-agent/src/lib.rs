@@ -19,6 +19,7 @@ mod git;
 mod inventory;
 mod link;
 mod login;
+mod parcel;
 mod serve;
 mod setup;
 pub mod supervisor;

@@ -25,6 +25,7 @@ mod mirror;
 mod program;
 mod request;
 mod session;
+mod setup_key;
 mod snapshot;
 mod sync;
 mod upload;
@@ -35,6 +36,7 @@ pub use loan::{Loan, Ping, Pulled};
 pub use program::{AgentImage, Program};
 pub use request::{Change, Done, Event, Job, Phases, Request, Source, Survey, SyncJob, Synced, Target, Tree};
 pub use session::{Exit, Follow, Forwards, Notice, stdin_kind, write_stream};
+pub use setup_key::SetupInputs;
 pub use snapshot::{Lane, Snapshot};
 
 use crabbox_wire::{Failure, FailureKind};

@@ -9,6 +9,7 @@ use crabbox_tree::{Digest, Error, History, Index, Journal, RelPath, TreeId, obse
 use crabbox_wire::{Result, Verify, Workspace};
 use itertools::{EitherOrBoth, Itertools};
 
+use crate::setup_key::{SetupInputs, SetupKey};
 use crate::upload::Frames;
 use crate::{Source, source_failure};
 
@@ -23,6 +24,7 @@ pub struct Mirror {
     stale: BTreeSet<RelPath>,
     unsaved: BTreeSet<RelPath>,
     frozen: Option<Frozen>,
+    setup_key: Option<SetupKey>,
 }
 
 /// The index and Git's state stay as they are, for a [`crate::Snapshot`].
@@ -47,6 +49,7 @@ impl Mirror {
             stale: [].into(),
             unsaved: [].into(),
             frozen: None,
+            setup_key: None,
         })
     }
 
@@ -92,6 +95,11 @@ impl Mirror {
             self.list(Verify::Events)?;
         }
         Ok(())
+    }
+
+    pub fn setup_key(&mut self, inputs: &SetupInputs) -> Digest {
+        let key = SetupKey::of(self.setup_key.take(), inputs, &self.index, &self.history);
+        self.setup_key.insert(key).digest
     }
 
     /// The id of Git's state; none if the box gets no repository.

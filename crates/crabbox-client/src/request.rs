@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use crabbox_providers::Pipe;
 use crabbox_source::{Limits, Settings, Summary};
-use crabbox_tree::{RelPath, TreeId};
+use crabbox_tree::{Digest, RelPath, TreeId};
 use crabbox_wire::{Applied, Run, RunId, Terms, Then, Variables, Verify, Viewer};
 use serde::{Deserialize, Serialize};
+
+use crate::SetupInputs;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -74,6 +76,8 @@ pub struct SyncJob {
     pub source: Source,
     pub run: RunId,
     pub then: Then,
+    /// Their key takes the place of any that `then` requires.
+    pub setup: Option<SetupInputs>,
     /// Without it the workspace is used as it is.
     pub sync: bool,
     pub verify: Verify,
@@ -115,6 +119,8 @@ pub struct Synced {
     pub workdir: OsString,
     /// None without a sync.
     pub tree: Option<TreeId>,
+    /// The key of the job's set-up inputs in that tree.
+    pub setup_key: Option<Digest>,
     /// Where the box's history ends, if it has a repository.
     pub git: Option<String>,
     pub applied: Box<Applied>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::keys::{Architecture, Market, Network, Target, keys};
 use crate::remote_path::{Glob, RemotePath, Transfer};
-use crate::value::{Key, Spec, choice};
+use crate::value::{Field, Key, Spec, choice};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Map {
@@ -29,14 +29,14 @@ impl Map {
     }
 
     pub(crate) fn table(self) -> Table {
-        let (specs, foreign, maps): (_, &[_], &[_]) = match self {
-            Self::Profiles => (profile::ALL, &[], &[Self::Env, Self::Presets, Self::ProofTemplates]),
-            Self::Presets => (preset::ALL, &[], &[Self::Env]),
-            Self::ProofTemplates => (proof::ALL, &[], &[]),
-            Self::Jobs => (job::ALL, job::FOREIGN, &[]),
-            Self::Env => (variable::ALL, &[], &[]),
+        let (specs, maps): (_, &[_]) = match self {
+            Self::Profiles => (profile::ALL, &[Self::Env, Self::Presets, Self::ProofTemplates]),
+            Self::Presets => (preset::ALL, &[Self::Env]),
+            Self::ProofTemplates => (proof::ALL, &[]),
+            Self::Jobs => (job::ALL, &[]),
+            Self::Env => (variable::ALL, &[]),
         };
-        Table { specs, foreign, maps }
+        Table { specs, foreign: &[], maps }
     }
 }
 
@@ -125,6 +125,16 @@ pub mod job {
         IDLE_TIMEOUT: Option<Duration> = "idleTimeout";
         STOP: Stop = "stop".default(&["auto"]);
         HYDRATE_ACTIONS: bool = "hydrate.actions".default(&["false"]);
+        HYDRATE_GITHUB_RUNNER: bool = "hydrate.githubRunner".default(&["false"]).needs_trust();
+        HYDRATE_WAIT_TIMEOUT: Option<Duration> = "hydrate.waitTimeout";
+        HYDRATE_KEEP_ALIVE_MINUTES: Option<u64> = "hydrate.keepAliveMinutes";
+        ACTIONS_REPO: Option<String> = "actions.repo".needs_trust();
+        ACTIONS_WORKFLOW: Option<String> = "actions.workflow";
+        ACTIONS_JOB: Option<String> = "actions.job";
+        ACTIONS_UNTIL: Option<String> = "actions.until";
+        ACTIONS_MATRIX: Vec<Field> = "actions.matrix";
+        ACTIONS_REF: Option<String> = "actions.ref";
+        ACTIONS_FIELDS: Vec<Field> = "actions.fields";
         COMMAND: Option<String> = "command";
         SHELL: bool = "shell".default(&["false"]);
         NO_SYNC: bool = "noSync".default(&["false"]);
@@ -137,9 +147,6 @@ pub mod job {
         REQUIRED_ARTIFACTS: Vec<Glob> = "requiredArtifacts";
         DOWNLOADS: Vec<Transfer> = "downloads".needs_trust();
     }
-
-    pub(super) static FOREIGN: &[&str] =
-        &["actions", "hydrate.githubRunner", "hydrate.waitTimeout", "hydrate.keepAliveMinutes"];
 }
 
 /// Each name under `env` is an entry with one nameless key.

@@ -108,11 +108,12 @@ impl Reader<'_> {
     fn setting(&mut self, scope: &Scope, spec: &'static Spec, origin: Origin, node: &Located<Node>) -> Result<()> {
         let elements = match &node.value {
             Node::Null => return Ok(()),
-            Node::List(elements) if spec.is_list => elements.iter().collect(),
-            _ => vec![node],
+            Node::List(elements) if spec.is_list => elements.iter().map(|element| (None, element)).collect(),
+            Node::Map(pairs) if takes_fields(spec) => pairs.iter().map(|(key, value)| (Some(key), value)).collect(),
+            _ => vec![(None, node)],
         };
         let (mut items, is_variable) = (Vec::new(), spec.name.is_empty());
-        for element in elements {
+        for (key, element) in elements {
             let expected = match spec.is_list {
                 true => "a list of values; quote one that starts with `!`, `*` or `#`",
                 false if matches!(element.value, Node::Map(_)) => "one value; quote one that starts with `{`",
@@ -120,8 +121,9 @@ impl Reader<'_> {
             };
             let text = yaml::scalar(element, self.source);
             let text = text.ok_or_else(|| self.bad(element, &scope.qualify(spec.name), expected))?;
+            let text = key.map_or(text.to_owned(), |key| format!("{}={text}", key.value));
             if is_variable || !text.is_empty() {
-                items.push(Item { text: text.to_owned(), origin: self.origin(element) });
+                items.push(Item { text, origin: self.origin(element) });
             }
         }
         let setting = Setting { scope: scope.clone(), spec, origin, items }.checked()?;
@@ -139,6 +141,10 @@ impl Reader<'_> {
     fn bad<T>(&self, node: &Located<T>, what: &str, expected: &str) -> Failure {
         FailureKind::Usage.because(format!("{}: {what} must be {expected}", self.origin(node)))
     }
+}
+
+fn takes_fields(spec: &Spec) -> bool {
+    spec.is_list && (spec.check)("name=value").is_ok() && (spec.check)("name").is_err()
 }
 
 fn spellings(spec: &Spec) -> impl Iterator<Item = &'static str> + use<> {

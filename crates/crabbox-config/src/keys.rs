@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::BrokerUrl;
 use crate::entries::{Map, Table};
 use crate::remote_path::RemotePath;
-use crate::value::{Key, Spec, choice};
+use crate::value::{Field, Key, Spec, choice};
 
 choice!(Source { Git = "git", Directory = "directory" });
 choice!(SeedSource { Origin = "origin", Local = "local" });
@@ -87,6 +87,18 @@ keys! {
     CACHE_DOCKER: bool = "cache.docker".env("CACHE_DOCKER").default(&["true"]);
     CACHE_MAX_GB: u64 = "cache.maxGB".env("CACHE_MAX_GB").default(&["80"]);
     CACHE_PURGE_ON_RELEASE: bool = "cache.purgeOnRelease".env("CACHE_PURGE_ON_RELEASE").default(&["false"]);
+
+    ACTIONS_WORKFLOW: Option<String> = "actions.workflow".env("ACTIONS_WORKFLOW");
+    ACTIONS_JOB: Option<String> = "actions.job".env("ACTIONS_JOB");
+    ACTIONS_UNTIL: Option<String> = "actions.until".env("ACTIONS_UNTIL");
+    ACTIONS_MATRIX: Vec<Field> = "actions.matrix".env("ACTIONS_MATRIX");
+    ACTIONS_FIELDS: Vec<Field> = "actions.fields";
+    ACTIONS_NODE_MIRROR: String = "actions.nodeMirror".env("ACTIONS_NODE_MIRROR").default(&["https://nodejs.org/dist"]).needs_trust();
+    ACTIONS_REPO: Option<String> = "actions.repo".env("ACTIONS_REPO").needs_trust();
+    ACTIONS_REF: Option<String> = "actions.ref".env("ACTIONS_REF");
+    ACTIONS_RUNNER_LABELS: Vec<String> = "actions.runnerLabels".env("ACTIONS_RUNNER_LABELS").needs_trust();
+    ACTIONS_RUNNER_VERSION: String = "actions.runnerVersion".env("ACTIONS_RUNNER_VERSION").default(&["latest"]).needs_trust();
+    ACTIONS_EPHEMERAL: bool = "actions.ephemeral".env("ACTIONS_EPHEMERAL").default(&["true"]).needs_trust();
 
     HISTORY_ENABLED: bool = "history.enabled".env("HISTORY").default(&["true"]);
 

@@ -24,7 +24,7 @@ mod places;
 mod remote_path;
 mod trust;
 mod value;
-mod yaml;
+pub mod yaml;
 
 pub use broker::{BrokerUrl, TOKEN_COMMAND};
 pub use config::{Config, Item, Layer, Origin};
@@ -33,4 +33,4 @@ pub use load::{Loaded, Repository, load, remember_host};
 pub use places::Places;
 pub use remote_path::{Glob, RemotePath, Transfer};
 pub use trust::Approval;
-pub use value::{Key, Scalar, Value, format_duration, is_variable_name, parse_duration};
+pub use value::{Field, Key, Scalar, Value, format_duration, is_variable_name, parse_duration};

@@ -143,6 +143,21 @@ impl Scalar for String {
     }
 }
 
+/// `name=value`. In a file, a list of them may be written as a map.
+#[derive(Clone, Debug)]
+pub struct Field(pub String, pub String);
+
+impl Scalar for Field {
+    fn parse(text: &str) -> Result<Self, String> {
+        let pair = text.split_once('=').filter(|(name, _)| !name.trim().is_empty() && !text.contains('\0'));
+        pair.map(|(name, value)| Self(name.trim().into(), value.into())).ok_or("written as name=value".into())
+    }
+
+    fn show(&self) -> Json {
+        format!("{}={}", self.0, self.1).into()
+    }
+}
+
 impl Scalar for bool {
     fn parse(text: &str) -> Result<Self, String> {
         match text.to_ascii_lowercase().as_str() {

@@ -28,7 +28,7 @@ pub use run::{
     Command, Ending, FAREWELL, HEARTBEAT, HelperFile, Input, Output, Packet, Program, Run, RunId, SILENCE,
     STDIN_WINDOW, Sharing, Size, Stdin, Stream, Usage, Variables, Viewer,
 };
-pub use setup::{Cache, CacheUse, Setup, SetupUse, Site};
+pub use setup::{Cache, CacheUse, ParcelPiece, Setup, SetupUse, Site};
 pub use sync::{
     Applied, BATCH, Begin, Commit, Drift, Part, Piece, Reply, Request, Then, Verify, Workspace, WorkspaceUse,
 };

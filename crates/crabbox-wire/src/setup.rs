@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crabbox_tree::Digest;
+use crabbox_tree::{Digest, Kind, RelPath};
 use serde::{Deserialize, Serialize};
 
 use crate::Variables;
@@ -46,6 +46,15 @@ pub struct Site {
     /// The login environment.
     pub variables: Variables,
     pub setup: Option<Setup>,
+}
+
+/// The next bytes of a file in a folder that is being sent, or a symlink's target.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ParcelPiece {
+    pub path: RelPath,
+    pub kind: Kind,
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
 }
 
 /// A kind of cache. All workspaces under a work root share it.

@@ -8,8 +8,8 @@ use crabbox_tree::{Blob, BucketSet, Buckets, Change, Chunk, Digest, Kind, RelPat
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cache, CacheUse, Changed, Command, Failure, Found, GitRound, Holdings, ObjectPiece, Oid, Run, RunId, Search, Setup,
-    SetupUse, Site, Terms, Viewer,
+    Cache, CacheUse, Changed, Command, Failure, Found, GitRound, Holdings, ObjectPiece, Oid, ParcelPiece, Run, RunId,
+    Search, Setup, SetupUse, Site, Terms, Viewer,
 };
 
 /// How many paths go in one message. At the longest path, that is half of a frame.
@@ -43,6 +43,14 @@ pub enum Request {
     Site,
     /// Writes that workspace's set-up, or clears it.
     SetUp(Option<Setup>),
+    /// Passes this pipe's hold to another run, with no sync. Answered by [`Reply::Done`] before a command starts.
+    Next(Then),
+    /// Part of a folder for [`Cache::Actions`]. Answered by [`Reply::Done`] if that is whole, else [`Reply::Incomplete`].
+    Parcel {
+        name: RelPath,
+        pieces: Vec<ParcelPiece>,
+        is_last: bool,
+    },
     /// Counts as activity on this lease, and gives it these terms.
     Touch(Terms),
     /// Asks how long ago the last activity on the lease with this name was.
@@ -211,6 +219,17 @@ impl Then {
             Self::Run(run, _) | Self::Hold(run, _) => Some(run),
             Self::Nothing | Self::Stage => None,
         }
+    }
+
+    /// Gives the key to a run that requires a set-up.
+    #[must_use]
+    pub fn with_key(mut self, key: Option<Digest>) -> Self {
+        if let Self::Run(_, Command { setup, .. }) | Self::Hold(_, setup) = &mut self
+            && let (SetupUse::Require(required), Some(key)) = (setup, key)
+        {
+            *required = key;
+        }
+        self
     }
 
     pub fn setup(&self) -> SetupUse {

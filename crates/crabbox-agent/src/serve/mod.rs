@@ -144,6 +144,15 @@ impl Agent<'_> {
             (Request::SetUp(record), ..) => {
                 setup::write(&self.opened()?.layout, record.as_ref()).map(|()| Reply::Done)?
             }
+            (Request::Next(then), ..) => return self.next(then),
+            (Request::Parcel { name, pieces, is_last }, ..) => {
+                self.be_active();
+                if crate::parcel::receive(self.work_root, &name, &pieces, is_last)? {
+                    Reply::Done
+                } else {
+                    Reply::Incomplete
+                }
+            }
             (Request::Touch(terms), ..) => {
                 self.terms = Some(terms);
                 self.be_active();

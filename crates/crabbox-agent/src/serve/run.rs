@@ -3,15 +3,17 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use crabbox_tree::{Context, RelPath, sys};
-use crabbox_wire::{self as wire, Cache, FailureKind, Reply, Run, Site, Variables, Viewer};
+use crabbox_wire::{self as wire, Cache, FailureKind, Reply, Run, Site, Then, Variables, Viewer};
 
 use super::{Agent, End};
 use crate::supervisor::{self, Launch, Progress, Supervisor};
 use crate::{cache, detach, inventory, setup};
 
 const CHUNK: u64 = 1 << 20;
+const LONGEST_SYNC: Duration = Duration::from_secs(15 * 60);
 
 impl Agent<'_> {
     /// Starts the command. `ready` is the last reply before the pipe is lent.
@@ -26,6 +28,20 @@ impl Agent<'_> {
         let _ = self.link.send(ready).and_then(|()| self.link.flush());
         let supervisor = Supervisor::spawn(self.launcher, &launch, self.terms.as_ref(), self.link.lend()?)?;
         self.wait_out(supervisor, true)
+    }
+
+    /// The hold changes hands under the sync lock, so that nobody finds the workspace free in between.
+    pub(super) fn next(&mut self, then: Then) -> Result<(), End> {
+        let run = then.run().filter(|_| self.hold.is_some());
+        let run = run.ok_or_else(|| FailureKind::Other.because("a step came without a hold on its workspace"))?;
+        let lock = self.wait_for(LONGEST_SYNC, |layout| layout.try_lock().transpose()).transpose()?;
+        let lock = lock.ok_or_else(|| FailureKind::Remote.because("another sync does not end"))?;
+        self.hold = Some(self.opened()?.layout.admit(run)?);
+        drop(lock);
+        match then {
+            Then::Run(run, command) => self.start(run, command, &Reply::Done),
+            _ => Ok(self.link.send(&Reply::Done).and_then(|()| self.link.flush())?),
+        }
     }
 
     /// Puts a client back in touch with a run. Its owner names the workspace, to read it afterwards.

@@ -4,6 +4,7 @@ mod edits;
 mod files;
 mod pull;
 mod run;
+mod steps;
 
 use std::fs::File;
 use std::io::{self, Read};

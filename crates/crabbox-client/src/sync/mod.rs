@@ -40,6 +40,8 @@ struct Sync<'a, 'c> {
     waited_for: Option<Vec<Run>>,
     /// A commit that starts the command has been sent, and its answer has not come.
     may_have_started: bool,
+    /// For the tree of the latest round.
+    setup_key: Option<crabbox_tree::Digest>,
 }
 
 pub fn sync(keeper: &Arc<Keeper>, target: &Target, job: SyncJob, caller: &mut Caller) -> Result<(Connection, Synced)> {
@@ -59,6 +61,7 @@ pub fn sync(keeper: &Arc<Keeper>, target: &Target, job: SyncJob, caller: &mut Ca
         waited_for,
         has_announced: false,
         may_have_started: false,
+        setup_key: None,
     };
     match sync.prepare(&mut connection) {
         Ok(()) => sync.converge(connection),

@@ -77,6 +77,7 @@ impl Sync<'_, '_> {
         Ok(Synced {
             workdir: connection.workdir.clone().unwrap_or_default(),
             tree,
+            setup_key: self.setup_key,
             git,
             applied: applied.into(),
             phases: self.phases,
@@ -94,6 +95,7 @@ impl Sync<'_, '_> {
         let purpose = Purpose { may_guess: self.waited_for.is_none(), sets_git: !matches!(self.job.then, Then::Stage) };
         let round = Round::plan(&mut mirror, base, asked, known, purpose)?;
         self.phases.git += started.elapsed();
+        self.setup_key = self.job.setup.as_ref().map(|inputs| mirror.setup_key(inputs));
         *changed =
             Amount { files: changed.files.max(round.changed.files), bytes: changed.bytes.max(round.changed.bytes) };
         // A large tree is worth a warning only when the box turns out to need that much of it.
@@ -147,7 +149,8 @@ impl Sync<'_, '_> {
         connection.workdir.iter().for_each(|workdir| announce(self.caller, workdir));
         self.caller.tell(Event::Step(round.to_string()));
         let mut exchange = Exchange::new(connection, self.target, self.caller, patience);
-        let (commit, was_in_doubt) = (Commit { tree: round.tree, then: self.job.then.clone() }, self.may_have_started);
+        let (commit, was_in_doubt) =
+            (Commit { tree: round.tree, then: self.job.then.clone().with_key(self.setup_key) }, self.may_have_started);
         let talk = || {
             exchange.send(&Request::Begin(begin))?;
             round.send(&mut exchange, self.job.source.root.as_ref())?;

@@ -214,6 +214,7 @@ pub fn sync_job(held: &Held, args: &RunArgs, run: RunId, then: Then) -> Result<S
         source: held.app.source()?,
         run,
         then,
+        setup: None,
         sync: !args.no_sync,
         verify,
         delete: config.get(&keys::SYNC_DELETE),
