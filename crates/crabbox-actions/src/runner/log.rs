@@ -1,0 +1,116 @@
+//! A step's output, line by line: workflow commands are obeyed, and the rest is shown masked.
+
+/// A longer line is shown in parts.
+const LONGEST_LINE: usize = 1 << 20;
+
+pub enum Effect {
+    Env(String, String),
+    Path(String),
+    Output(String, String),
+    State(String, String),
+}
+
+pub struct Log<'a> {
+    say: &'a mut dyn FnMut(&str),
+    masks: Vec<String>,
+    line: Vec<u8>,
+    /// Commands are text until this one comes.
+    stopped_until: Option<String>,
+    effects: Vec<Effect>,
+}
+
+impl<'a> Log<'a> {
+    pub fn new(secrets: &[String], say: &'a mut dyn FnMut(&str)) -> Self {
+        let mut log = Self { say, masks: Vec::new(), line: Vec::new(), stopped_until: None, effects: Vec::new() };
+        secrets.iter().for_each(|secret| log.add_mask(secret));
+        log
+    }
+
+    pub fn say(&mut self, line: &str) {
+        let masked = self.mask(line);
+        (self.say)(&masked);
+    }
+
+    pub fn hides(&self, text: &str) -> bool {
+        self.masks.iter().any(|mask| text.contains(mask))
+    }
+
+    /// Values that overlap get one mask between them.
+    pub fn mask(&self, text: &str) -> String {
+        let mut spans = Vec::from_iter(self.masks.iter().flat_map(|mask| text.match_indices(mask.as_str())));
+        spans.sort_unstable();
+        let (mut masked, mut done) = (String::new(), 0);
+        for (start, found) in spans {
+            if start > done || masked.is_empty() {
+                masked.extend([&text[done..start], "***"]);
+            }
+            done = done.max(start + found.len());
+        }
+        masked + &text[done..]
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        for part in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.line.extend_from_slice(part);
+            if part.ends_with(b"\n") || self.line.len() > LONGEST_LINE {
+                self.end_line();
+            }
+        }
+    }
+
+    /// What the process asked for.
+    pub fn end_process(&mut self) -> Vec<Effect> {
+        if !self.line.is_empty() {
+            self.end_line();
+        }
+        self.stopped_until = None;
+        std::mem::take(&mut self.effects)
+    }
+
+    /// Output is masked a line at a time, so each line of a value counts by itself.
+    fn add_mask(&mut self, value: &str) {
+        self.masks.extend(value.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned));
+    }
+
+    fn end_line(&mut self) {
+        let bytes = std::mem::take(&mut self.line);
+        let text = String::from_utf8_lossy(&bytes);
+        let line = text.trim_end_matches(['\r', '\n']);
+        let command = line.trim_start().strip_prefix("::").and_then(|rest| rest.split_once("::"));
+        if !command.is_some_and(|(head, data)| self.obey(head, &unescape(data))) {
+            self.say(line);
+        }
+    }
+
+    /// Says whether it was a command.
+    fn obey(&mut self, head: &str, data: &str) -> bool {
+        let (command, properties) = head.split_once(' ').unwrap_or((head, ""));
+        if self.stopped_until.is_some() {
+            return self.stopped_until.take_if(|token| token == command).is_some();
+        }
+        let property = |key| properties.split(',').find_map(|pair| pair.trim().strip_prefix(key));
+        let property = |key| property(key).map(|value| unescape(&value.replace("%3A", ":").replace("%2C", ",")));
+        match (command.to_lowercase().as_str(), property("name=")) {
+            ("add-mask", _) => self.add_mask(data),
+            ("set-output", Some(name)) => self.effects.push(Effect::Output(name, data.into())),
+            ("save-state", Some(name)) => self.effects.push(Effect::State(name, data.into())),
+            ("stop-commands", _) => self.stopped_until = Some(data.into()),
+            ("group", _) => self.say(data),
+            (level @ ("error" | "warning" | "notice"), _) => {
+                let place = [property("file="), property("line="), property("title=")];
+                self.say(&format!(
+                    "{level}: {}{data}",
+                    String::from_iter(place.iter().flatten().map(|it| format!("{it}: ")))
+                ));
+            }
+            ("set-env" | "add-path", _) => self.say(&format!("warning: ::{command} is disabled, as on GitHub")),
+            ("debug" | "endgroup" | "echo" | "add-matcher" | "remove-matcher", _) => {}
+            _ => return false,
+        }
+        true
+    }
+}
+
+fn unescape(text: &str) -> String {
+    text.replace("%0D", "\r").replace("%0A", "\n").replace("%25", "%")
+}
