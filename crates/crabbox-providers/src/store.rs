@@ -12,17 +12,22 @@ use crate::lease::FORMAT;
 use crate::{Ending, Lease, names};
 
 const LINGERING: &str = "lingering";
+const IN_USE: &str = "in-use";
 const DETACHED: &str = "detached";
 
 pub struct Store(PathBuf);
 
 /// While this exists, the lease is not idle.
-pub struct InUse(File);
+pub struct InUse {
+    record: PathBuf,
+    /// A file of its own, since a record that is saved meanwhile is a new file.
+    _lock: File,
+}
 
 impl Drop for InUse {
     fn drop(&mut self) {
         // If this fails, the lease only expires sooner.
-        let _ = self.0.set_modified(SystemTime::now());
+        let _ = set_last_use(&self.record, SystemTime::now());
     }
 }
 
@@ -96,14 +101,21 @@ impl Store {
     }
 
     pub fn remove(&self, lease: &Lease) -> Result<()> {
-        let paths = [self.path(&lease.id), self.marker(&lease.id), self.turn(&lease.id), self.detached(&lease.id)];
+        let paths = [
+            self.path(&lease.id),
+            self.marker(&lease.id),
+            self.turn(&lease.id),
+            self.detached(&lease.id),
+            self.path(&lease.id).with_extension(IN_USE),
+        ];
         paths.iter().try_for_each(|path| remove_all(path)).map_err(|error| FailureKind::Other.because(error))
     }
 
     pub fn mark_in_use(&self, lease: &Lease) -> Option<InUse> {
-        let file = File::open(self.path(&lease.id)).ok()?;
-        file.lock_shared().and_then(|()| file.set_modified(SystemTime::now())).ok()?;
-        Some(InUse(file))
+        let record = self.path(&lease.id);
+        set_last_use(&record, SystemTime::now()).ok()?;
+        let lock = File::options().read(true).append(true).create(true).open(record.with_extension(IN_USE)).ok()?;
+        lock.lock_shared().ok().map(|()| InUse { record, _lock: lock })
     }
 
     /// Notes that a command runs on the box with no client here to keep the record fresh.
@@ -116,7 +128,7 @@ impl Store {
         let last_used = SystemTime::now().checked_sub(idle_for).unwrap_or(SystemTime::UNIX_EPOCH);
         lease.last_used_at = Timestamp::try_from(last_used).unwrap_or(Timestamp::UNIX_EPOCH);
         // If either fails, the box is only asked again.
-        let _ = File::open(self.path(&lease.id)).and_then(|file| file.set_modified(last_used));
+        let _ = set_last_use(&self.path(&lease.id), last_used);
         if lease.has_expired() {
             let _ = remove_all(&self.detached(&lease.id));
         }
@@ -143,6 +155,10 @@ pub fn is_id(text: &str) -> bool {
     (1..=200).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
 }
 
+fn set_last_use(record: &Path, time: SystemTime) -> std::io::Result<()> {
+    File::open(record)?.set_modified(time)
+}
+
 fn read(path: &Path) -> Result<Option<Lease>> {
     let fail = |why: &dyn std::fmt::Display| {
         FailureKind::Other
@@ -157,7 +173,8 @@ fn read(path: &Path) -> Result<Option<Lease>> {
     if lease.format > FORMAT {
         return Err(fail(&"a newer crabbox wrote it").hint("upgrade crabbox"));
     }
-    if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+    let is_locked = |lock: File| matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+    if !File::open(path.with_extension(IN_USE)).is_ok_and(is_locked) {
         let modified = file.metadata().and_then(|data| data.modified()).map_err(|error| fail(&error))?;
         lease.last_used_at = Timestamp::try_from(modified).map_err(|error| fail(&error))?;
     }

@@ -6,6 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 use crabbox_client::{Job, Loan};
 use crabbox_config::{Config, Key, keys};
+use crabbox_providers::Ending;
 use crabbox_source::human_bytes;
 use crabbox_wire::{Cache, CacheUse, FailureKind, Result};
 use serde_json::json;
@@ -13,7 +14,7 @@ use serde_json::json;
 use crate::app::App;
 use crate::args::{self, BoxFlags};
 use crate::lease::Held;
-use crate::{output, run};
+use crate::{output, providers, run};
 
 #[derive(Subcommand)]
 #[command(after_help = "\
@@ -128,18 +129,18 @@ fn all(held: &Held) -> Vec<Cache> {
 }
 
 fn find(app: App, place: &Place) -> Result<Held> {
-    let mut held = match &place.id {
-        Some(id) => Held::find(app, id, place.flags.provider.as_deref())?.alive()?,
-        None => Held::acquire(app, None)?,
-    };
-    held.check_flags(&place.flags)?;
-    if place.id.is_some() {
-        held.claim(place.reclaim)?;
-    } else if held.is_made() {
-        let unnamed = format!("the caches of a box from provider {} go with its lease", held.provider.name());
+    if let Some(id) = &place.id {
+        let mut held = Held::find(app, id, place.flags.provider.as_deref())?.alive()?;
+        held.check_flags(&place.flags)?;
+        return held.claim(place.reclaim).map(|()| held);
+    }
+    let provider = providers::select(&app.config)?;
+    if provider.ending(app.context()) != Ending::Stays {
+        let unnamed = format!("the caches of a box from provider {} go with its lease", provider.name());
         return Err(FailureKind::Usage.because(unnamed).hint("name one with `--id`; `crabbox list` shows them"));
     }
-    Ok(held)
+    place.flags.check(provider)?;
+    Held::acquire(app, None)
 }
 
 fn ask(held: &Held, question: impl FnOnce(&mut Loan) -> Result<Vec<CacheUse>>) -> Result<Vec<CacheUse>> {

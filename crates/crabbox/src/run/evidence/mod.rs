@@ -30,7 +30,9 @@ impl Harvest<'_> {
     /// Returns the run's exit code: the command's, unless it succeeded and one of these steps does not.
     pub fn gather(mut self, code: u8) -> u8 {
         let reports = self.read_reports(code);
-        self.timing.verdict = (code == 0).then(|| reports.and_then(|()| self.after_success()).err()).flatten();
+        if code == 0 {
+            self.timing.verdict = reports.and_then(|()| self.after_success()).err();
+        }
         let code = self.timing.verdict.as_ref().map_or(code, |failure| failure.kind as u8);
         if code != 0 && self.plan.wanted.bundles_failure {
             self.bundle_failure(code).unwrap_or_else(|failure| warn(format_args!("no failure bundle: {failure}")));
