@@ -1,10 +1,11 @@
 //! The providers that this program has.
 
+use crabbox_clouds::{Aws, Hetzner};
 use crabbox_config::{Config, keys};
 use crabbox_providers::{Local, Provider, ssh::Ssh};
 use crabbox_wire::{FailureKind, Result};
 
-pub static ALL: &[&dyn Provider] = &[&Local, &Ssh];
+pub static ALL: &[&dyn Provider] = &[&Local, &Ssh, &Hetzner, &Aws];
 
 pub const ALIASES: [(&str, &str); 5] = [
     ("static", "ssh"),

@@ -1,0 +1,149 @@
+//! Hetzner Cloud. A server that has powered off is still billed, and only the account's token can delete it. That
+//! token stays off the box, so the box lingers until a client releases it.
+
+mod api;
+mod launch;
+
+use std::ffi::OsString;
+
+use crabbox_config::keys::{self as settings, Os};
+use crabbox_config::{Config, Layer};
+use crabbox_providers::{Context, Ending, Lease, Pipe, Provider};
+use crabbox_wire::Result;
+
+use self::api::{Api, Resource, Server};
+use crate::ingress::Ingress;
+use crate::moves::Moves;
+use crate::refusal::{allowing, wait_for};
+use crate::{classes, keys, managed};
+
+pub struct Hetzner;
+
+impl Provider for Hetzner {
+    fn name(&self) -> &'static str {
+        "hetzner"
+    }
+
+    fn flags(&self) -> &'static [&'static str] {
+        &["class", "type", "arch", "os", "network", "ssh-port"]
+    }
+
+    fn check(&self, context: Context) -> Result<String> {
+        let servers = Api::new(context)?.ours::<Server>("server", None)?;
+        Ok(format!("the token works, and the project has {} of our servers", servers.len()))
+    }
+
+    fn ending(&self, _: Context) -> Ending {
+        Ending::Lingers
+    }
+
+    fn draft(&self, context: Context, id: &str, slug: Option<&str>) -> Result<Lease> {
+        let (config, mut lease) = (context.config, managed::draft(context, self.name(), id, slug)?);
+        let location = config.get(&settings::HETZNER_LOCATION).to_ascii_lowercase();
+        lease.machine.region = managed::plain_word("hetzner.location", location)?;
+        lease.machine.server_type = classes::hetzner(config)?.types.remove(0);
+        Ok(Lease { ending: self.ending(context), ..lease })
+    }
+
+    fn create(&self, context: Context, lease: &mut Lease) -> Result<()> {
+        let api = Api::new(context)?;
+        let earlier = api.ours::<Server>("server", Some(&lease.id))?.pop();
+        keys::make(context, lease)?;
+        warn_of_other_os(context);
+        let mut moves = Moves::new(context);
+        let server = match earlier {
+            Some(server) => launch::running(&api, server.id).map_err(Into::into),
+            None => launch::launch(&api, lease, &mut moves),
+        };
+        let made = server.map(|server| describe(&server, lease));
+        moves.finish(&mut lease.machine);
+        made
+    }
+
+    fn recall(&self, _: &Lease, _: &mut Config) -> Result<()> {
+        Ok(())
+    }
+
+    fn pipe(&self, context: Context, lease: &Lease) -> Result<Pipe> {
+        managed::pipe(context, lease)
+    }
+
+    fn restore(&self, context: Context, lease: &Lease) -> Result<bool> {
+        let api = Api::new(context)?;
+        match api.ours::<Server>("server", Some(&lease.id))?.pop() {
+            None => return Err(managed::gone(lease, "Hetzner has no server for it")),
+            Some(server) if api.has_ended(&server)? => {
+                return Err(managed::gone(lease, &format!("Hetzner says that its server is {}", server.status)));
+            }
+            Some(_) => {}
+        }
+        let Some(firewall) = api.ours::<Resource>("firewall", Some(&lease.id))?.pop() else { return Ok(false) };
+        let ingress = Ingress::wanted(context, lease)?;
+        let is_changed = launch::admit(&api, &firewall, &ingress)?;
+        if is_changed {
+            ingress.announce_change(context, lease);
+        }
+        Ok(is_changed)
+    }
+
+    fn shell_command(&self, context: Context, lease: &Lease) -> Result<Vec<OsString>> {
+        managed::shell_command(context, lease)
+    }
+
+    fn release(&self, context: Context, lease: &Lease) -> Result<()> {
+        if managed::is_unbegun(context, lease) {
+            return Ok(());
+        }
+        let (api, id) = (Api::new(context)?, Some(managed::plain_word("a lease id", lease.id.as_str())?));
+        let delete_all = |kind| api.ours::<Resource>(kind, id)?.iter().try_for_each(|found| api.delete(kind, found.id));
+        // The server goes first, since it is what costs. Its firewall stays in use for a moment longer.
+        wait_for(context, "the server's firewall to come free", || {
+            delete_all("server")?;
+            allowing("resource_in_use", delete_all("firewall"))
+        })?;
+        delete_all("ssh_key")?;
+        keys::forget(context, lease)
+    }
+
+    fn inventory(&self, context: Context) -> Result<Vec<Lease>> {
+        let (api, mut leases) = (Api::new(context)?, Vec::new());
+        for server in api.ours::<Server>("server", None)? {
+            let Some(mut lease) = managed::labelled_lease(self.name(), &server.labels) else { continue };
+            describe(&server, &mut lease);
+            lease.machine.is_stopped = api.has_ended(&server)?;
+            lease.machine.status = server.status;
+            leases.push(lease);
+        }
+        for kind in ["firewall", "ssh_key"] {
+            let resources = api.ours::<Resource>(kind, None)?;
+            leases.extend(resources.iter().filter_map(|found| managed::labelled_lease(self.name(), &found.labels)));
+        }
+        leases.iter_mut().for_each(|lease| lease.ending = self.ending(context));
+        Ok(managed::distinct(leases))
+    }
+}
+
+fn describe(server: &Server, lease: &mut Lease) {
+    let text = |json: &serde_json::Value| json.as_str().map(String::from);
+    let machine = &mut lease.machine;
+    machine.id = server.id.to_string();
+    machine.name.clone_from(&server.name);
+    machine.server_type = text(&server.server_type["name"]).unwrap_or_default();
+    machine.region = text(&server.location["name"]).unwrap_or(machine.region.clone());
+    let mut prices = server.server_type["prices"].as_array().into_iter().flatten();
+    let price = prices.find(|price| price["location"] == machine.region);
+    machine
+        .details
+        .extend(price.and_then(|price| text(&price["price_hourly"]["gross"])).map(|price| ("hourlyEUR".into(), price)));
+    lease.address.host = text(&server.public_net["ipv4"]["ip"]).unwrap_or_default();
+    lease.address.host_key = managed::host_key(&server.labels);
+}
+
+fn warn_of_other_os(context: Context) {
+    let config = context.config;
+    let (os, image) = (config.get(&settings::OS), config.get(&settings::HETZNER_IMAGE));
+    let asked = if os == Os::Ubuntu2604 { "ubuntu-26.04" } else { "ubuntu-24.04" };
+    if config.layer(&settings::OS) > Layer::Default && image != asked {
+        (context.announce)(&format!("the image is {image}, not {asked}; on Hetzner, `hetzner.image` chooses it"));
+    }
+}
