@@ -14,6 +14,7 @@
 //! which takes Linux, and either root or unprivileged user namespaces. Any failure panics, as befits a test.
 
 mod checkout;
+mod cloud;
 mod link;
 mod mapped;
 mod noise;
@@ -26,6 +27,7 @@ mod tree;
 mod wait;
 
 pub use checkout::Checkout;
+pub use cloud::{Call, Cloud, Mishap};
 pub use link::{Direction, Fault, Link, Traffic};
 pub use mapped::MappedByte;
 pub use noise::noise;
