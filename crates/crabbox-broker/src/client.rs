@@ -12,7 +12,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
-use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 
 use crate::{Credentials, Error, Result, Token};
@@ -43,14 +42,10 @@ struct Shared {
 impl Client {
     pub fn new(credentials: Credentials) -> Result<Self> {
         BrokerUrl::parse(&credentials.url).map_err(|expected| FailureKind::Usage.because(expected))?.check_private()?;
-        let config = Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-            // Plain HTTP is for this machine, and a proxy or a redirect would take the token elsewhere.
+        let config = crabbox_http::settings()
+            // Plain HTTP is for this machine, and a proxy would take the token elsewhere.
             .proxy(credentials.url.starts_with("https:").then(Proxy::try_from_env).flatten())
-            .max_redirects(0)
-            .http_status_as_error(false)
             .timeout_connect(Some(CONNECT_PATIENCE))
-            .user_agent(concat!("crabbox/", env!("CARGO_PKG_VERSION")))
             .build();
         let shared = Shared { credentials, token: Mutex::default(), git_email: OnceLock::new() };
         Ok(Self { agent: config.into(), shared: shared.into(), patience: PATIENCE })

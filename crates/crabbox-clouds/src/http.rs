@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use ureq::config::ConfigBuilder;
 use ureq::http::{Request, Response};
-use ureq::tls::{RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
 use ureq::{Agent, AsSendBody};
 
@@ -12,17 +11,8 @@ use crate::refusal::{Answer, Reason, Refusal};
 
 const LARGEST_REPLY: u64 = 32 << 20;
 
-/// It follows no redirect, so credentials go only where they were sent.
 pub fn settings() -> ConfigBuilder<AgentScope> {
-    #[allow(deprecated, reason = "it lacks only post-quantum key exchange")]
-    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
-    Agent::config_builder()
-        .tls_config(tls.root_certs(RootCerts::PlatformVerifier).build())
-        .user_agent(concat!("crabbox/", env!("CARGO_PKG_VERSION")))
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .timeout_connect(Some(Duration::from_secs(10)))
-        .timeout_global(Some(Duration::from_secs(90)))
+    crabbox_http::settings().timeout_global(Some(Duration::from_secs(90)))
 }
 
 pub fn send(agent: &Agent, request: ureq::http::Result<Request<impl AsSendBody>>) -> Answer<Response<String>> {
