@@ -58,7 +58,7 @@ pub fn sourcing(kept: &Variables, environment: &mut Environment) -> OsString {
         environment.set(format!("CRABBOX_KEPT_{number}"), value);
         source += &format!(r#"export {name}="$CRABBOX_KEPT_{number}"; unset CRABBOX_KEPT_{number}; "#);
     }
-    (source + r#"exec "$@""#).into()
+    (source + r#""$@""#).into()
 }
 
 fn file(layout: &Layout) -> PathBuf {

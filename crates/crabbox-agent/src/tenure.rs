@@ -15,6 +15,8 @@ use crabbox_wire::{LEASES, Terms};
 
 /// The script cannot see a lock, so activity also moves the file's time, which the script reads in whole seconds.
 const BEAT: Duration = Duration::from_millis(500);
+/// An expired lease's file stays this long, so that the script is sure to have read its last terms.
+const KEPT_FOR: Duration = Duration::from_secs(60);
 /// The line is padded to this, so that one write replaces it and the file keeps its locks.
 const WIDTH: usize = 80;
 
@@ -129,8 +131,9 @@ impl Limits {
 /// Removes the files of leases that have idled out. Their supervisors have them open, and need no name for them.
 pub fn forget_expired(work_root: &Path) {
     let names = work_root.join(LEASES).read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-    for tenure in names.filter_map(|name| Tenure::find(work_root, name.to_str()?)).filter(Tenure::has_idled_out) {
-        let _ = std::fs::remove_file(tenure.path);
+    let is_stale = |tenure: &Tenure| tenure.since_last_beat().saturating_sub(KEPT_FOR) > tenure.given.idle;
+    for tenure in names.filter_map(|name| Tenure::find(work_root, name.to_str()?)).filter(is_stale) {
+        let _ = tenure.has_idled_out().then(|| std::fs::remove_file(&tenure.path));
     }
 }
 

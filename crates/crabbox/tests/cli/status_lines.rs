@@ -13,6 +13,7 @@ fn steady(bed: &Testbed) -> Settings {
     let mut settings = Settings::clone_current();
     settings.add_filter(&bed.root().path().to_string_lossy(), "[ROOT]");
     settings.add_filter(r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[TIME]");
+    settings.add_filter(r"(peak_memory_bytes|cores)=\d+", "$1=[N]");
     settings.add_filter(r"_at=\d+", "_at=[TIME]");
     settings.add_filter(r"(\b|_)[0-9a-f]{12}\b", "$1[ID]");
     settings.add_filter(r"\b[0-9a-f]{16,}\b", "[DIGEST]");
