@@ -4,6 +4,7 @@ mod bench;
 mod build;
 mod call;
 mod context;
+mod manuals;
 mod new;
 
 use anyhow::Result;
@@ -32,6 +33,8 @@ enum Command {
     Build(build::Build),
     Call(call::Call),
     Context(context::Context),
+    Completions(manuals::Completions),
+    Man(manuals::Man),
 }
 
 /// The result of a command that ran to its end.
@@ -48,6 +51,8 @@ impl Cli {
             Command::New(command) => command.run()?,
             Command::Build(command) => command.run()?,
             Command::Context(command) => command.run()?,
+            Command::Completions(command) => command.run()?,
+            Command::Man(command) => command.run()?,
         }
         Ok(Verdict::Passed)
     }
