@@ -98,3 +98,11 @@ fn a_damaged_or_unusable_cache_only_costs_time() {
     assert_eq!(call("cache").exits(0).stdout, "null\n");
     assert_eq!(call("crab.toml").exits(0).stdout, "null\n");
 }
+
+#[test]
+fn completions_and_man_pages_know_the_flags() {
+    let sandbox = Sandbox::new();
+    assert!(sandbox.run(&["completions", "bash"]).exits(0).stdout.contains("--cases"));
+    sandbox.run(&["man", "pages"]).exits(0);
+    assert!(std::fs::read_to_string(sandbox.path().join("pages/crab-bench.1")).unwrap().contains("cases"));
+}
