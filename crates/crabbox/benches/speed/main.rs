@@ -2,6 +2,7 @@
 //!
 //! `cargo bench -p crabbox -- warm/large output` measures a part; `-- --help` lists the options.
 
+mod boxes;
 mod bulk;
 mod git;
 mod race;
@@ -23,7 +24,7 @@ type Scenario = fn(&Site);
 const BOTH: &[Size] = &[Size::Small, Size::Large];
 
 /// Each runs on its trees, as `NAME/small` and so on.
-const ON_A_TREE: [(&str, &[Size], Scenario); 10] = [
+const ON_A_TREE: [(&str, &[Size], Scenario); 12] = [
     ("plan", BOTH, sync::plan),
     ("first", &[Size::Small, Size::Medium, Size::Large], git::first),
     ("warm", BOTH, sync::warm),
@@ -34,13 +35,15 @@ const ON_A_TREE: [(&str, &[Size], Scenario); 10] = [
     ("commit", BOTH, git::commit),
     ("switch", BOTH, git::switch),
     ("status", BOTH, git::status),
+    ("fresh", &[Size::Small], boxes::fresh),
+    ("shards", &[Size::Medium], boxes::shards),
 ];
 const BULK: [(&str, Scenario); 2] = [("memory", bulk::memory), ("output", bulk::output)];
 
 #[derive(Parser)]
 struct Options {
-    /// Measure only scenarios whose name contains one of these. The names are memory, output, history,
-    /// first/medium, and plan, first, warm, distant, restart, scan, idle, commit, switch and status followed by /small
+    /// Measure only scenarios whose name contains one of these. The names are memory, output, history, fresh/small,
+    /// shards/medium, first/medium, and plan, first, warm, distant, restart, scan, idle, commit, switch and status followed by /small
     /// or /large
     filters: Vec<String>,
     /// Samples for each figure; slow scenarios take at most 3

@@ -122,7 +122,7 @@ impl Report {
     }
 }
 
-/// One line for a shard that has ended.
+/// One line for a shard that has ended, and another if its box did not fit it.
 pub fn describe(outcome: &Outcome) -> String {
     let (code, timing) = (outcome.code, &outcome.timing);
     let [run, lease, slug] = ["runId", "leaseId", "slug"].map(|name| timing.fact(name));
@@ -131,7 +131,9 @@ pub fn describe(outcome: &Outcome) -> String {
         Ending::Canceled => "canceled".into(),
         _ => format!("{RED}failed{RED:#} exit={code}"),
     };
-    format!("{ending} total={} run={run} lease={lease} slug={slug}", format_duration(timing.total()))
+    let advice = timing.misfit.zip(timing.usage).zip(timing.command);
+    let advice = advice.map(|((misfit, usage), took)| format!("\n{}", misfit.advice(&usage, took))).unwrap_or_default();
+    format!("{ending} total={} run={run} lease={lease} slug={slug}{advice}", format_duration(timing.total()))
 }
 
 fn shard_json(number: Number, outcome: &Outcome) -> Value {
