@@ -167,6 +167,10 @@ impl Cloud {
         lock(&self.state).boxes.disk(address)
     }
 
+    pub fn power_off(&self, address: &str) {
+        lock(&self.state).boxes.destroy(address);
+    }
+
     pub fn reboot(&self, address: &str) {
         lock(&self.state).boxes.reboot(address);
     }

@@ -35,7 +35,10 @@ with tempfile.NamedTemporaryFile("w") as file:
     json.dump(images, file)
     file.flush()
     os.environ["MOTO_AMIS_PATH"] = file.name
-    import moto.ec2.models.amis  # reads that file
+    from moto.ec2.models import amis  # reads that file
+
+# Each account parses the same dates in place, which only the first could otherwise do.
+amis.parse_timestamp = lambda date, parse=amis.parse_timestamp: parse(str(date))
 
 from moto.server import ThreadedMotoServer
 

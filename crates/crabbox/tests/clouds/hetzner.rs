@@ -1,0 +1,108 @@
+//! What only Hetzner does.
+
+use crabbox_testbed::{Mishap, wait_until};
+
+use crate::account::Account;
+
+#[test]
+fn each_class_has_its_candidates_in_order() {
+    let account = Account::hetzner();
+    let classes = [
+        ("--class standard", "ccx33 cpx62 cx53"),
+        ("--class fast", "ccx43 cpx62 cx53"),
+        ("--class large", "ccx53 ccx43 cpx62 cx53"),
+        ("--class Beast", "ccx63 ccx53 ccx43 cpx62 cx53"),
+        ("--class cx23", "cx23"),
+        ("--type ccx33", "ccx33"),
+        ("--type cax41 --arch arm64", "cax41"),
+    ];
+    for (flags, types) in classes {
+        account.cloud.reset();
+        account.refuse_launches("resource_unavailable", |_| true);
+        account.crabbox(&format!("warmup {flags}")).fails(1, &["resource_unavailable", "hetzner.location"]);
+        assert_eq!(account.types_tried(), types);
+        account.assert_clean(flags);
+    }
+}
+
+#[test]
+fn each_move_is_announced_and_recorded() {
+    let account = Account::hetzner();
+    account.cloud.refuse("ccx63", "resource_limit_exceeded");
+    account.cloud.refuse("ccx53", "forbidden");
+    account
+        .cloud
+        .intercept(|call| (call.launches() == Some("ccx43")).then_some(Mishap::FailLater("resource_unavailable")));
+    let lease = account.warmup("");
+    assert_eq!((&*lease.server_type, account.cloud.machines().len()), ("cpx62", 1));
+    let attempts = account.record(&lease)["machine"]["attempts"].clone();
+    assert_eq!([0, 1, 2].map(|index| attempts[index]["category"].clone()), ["quota", "policy", "capacity"]);
+    (lease.outcome)
+        .says("ccx63 in fsn1 was refused for quota: Hetzner says: resource limit exceeded (resource_limit_exceeded); trying ccx53")
+        .says("; trying ccx43 in fsn1")
+        .says("; trying cpx62 in fsn1")
+        .says("got cpx62 in fsn1 instead of ccx63 in fsn1; ask for a higher limit");
+}
+
+#[test]
+fn any_other_error_stops() {
+    let account = Account::hetzner();
+    account.cloud.refuse("ccx63", "invalid_input");
+    account.crabbox("warmup").fails(1, &["invalid_input"]);
+    assert_eq!(account.types_tried(), "ccx63");
+    account.befall("POST /ssh_keys", 1, Mishap::Refuse("token_readonly"));
+    account.crabbox("warmup").fails(3, &["read and write token"]);
+    account.assert_clean("after errors");
+}
+
+#[test]
+fn a_repeat_that_meets_the_quota_finds_its_own_server() {
+    let account = Account::hetzner();
+    account.befall("POST /servers", 1, Mishap::LoseReply);
+    account.refuse_launches("resource_limit_exceeded", |_| true);
+    assert_eq!(account.warmup("").outcome.omits("refused").code, Some(0));
+    assert_eq!((&*account.types_tried(), account.cloud.machines().len()), ("ccx63 ccx63", 1));
+}
+
+#[test]
+fn what_hetzner_lacks_is_refused_or_announced() {
+    let account = Account::hetzner();
+    account.crabbox("warmup --market spot").fails(2, &["--market"]);
+    account.crabbox("warmup --arch arm64").fails(2, &["cax41"]);
+    account.warmup("--os ubuntu:26.04").outcome.says("the image is ubuntu-24.04");
+}
+
+#[test]
+fn the_location_the_image_and_a_second_key_can_be_set() {
+    let mut account = Account::hetzner();
+    let token = account.app.sh("printf %s $HCLOUD_TOKEN");
+    account.app = account.app.without_env("HCLOUD_TOKEN").with_env("HETZNER_TOKEN", format!("{token}\n"));
+    let first = account.warmup("");
+    account.set("CRABBOX_HETZNER_SSH_KEY", "absent");
+    account.crabbox("warmup").fails(3, &["hetzner.sshKey", "absent"]);
+
+    account.set("CRABBOX_HETZNER_SSH_KEY", &format!("crabbox-{}", first.id.replace('_', "-")));
+    account.set("CRABBOX_HETZNER_LOCATION", "HEL1");
+    account.set("CRABBOX_HETZNER_IMAGE", "debian-13");
+    let second = account.warmup("");
+    assert_eq!(["location", "image"].map(|name| account.launches()[1].get(name).to_owned()), ["hel1", "debian-13"]);
+    assert_eq!(
+        account.on(&second, "tail -n 1 ~/.ssh/authorized_keys").trim(),
+        account.record(&first)["address"]["publicKey"]
+    );
+}
+
+#[test]
+fn a_server_that_is_off_is_reported_and_a_later_command_deletes_it() {
+    let account = Account::hetzner();
+    let lease = account.warmup("");
+    account.cloud.power_off(&lease.address);
+    account.app.with_env("CRABBOX_NO_KEEPER", "1").run(&["--id", &lease.id], "true").fails(4, &["its server is off"]);
+
+    account.bed.home().sh("find . -path '*/leases/*.json' -exec touch -d '2 hours ago' {} +");
+    wait_until("a command deletes the server", || {
+        account.crabbox("config path").succeeds();
+        account.cloud.leftovers().is_empty()
+    });
+    account.assert_clean("after reaping");
+}
