@@ -1,12 +1,12 @@
 //! The client's index: the digest of every file that the checkout lists.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use crabbox_source::Checkout;
+use crabbox_source::{Checkout, Parcel};
 use crabbox_tree::{Digest, Error, History, Index, Journal, RelPath, TreeId, observe_all, subtree};
-use crabbox_wire::{Result, Verify, Workspace};
+use crabbox_wire::{Holdings, Oid, Result, Verify, Workspace};
 use itertools::{EitherOrBoth, Itertools};
 
 use crate::setup_key::{SetupInputs, SetupKey};
@@ -30,6 +30,8 @@ pub struct Mirror {
 /// The index and Git's state stay as they are, for a [`crate::Snapshot`].
 struct Frozen {
     git: Option<Digest>,
+    /// What an empty box needs.
+    first_parcel: Option<Parcel>,
     frames: Arc<Frames>,
     is_sealed: bool,
 }
@@ -110,6 +112,15 @@ impl Mirror {
         }
     }
 
+    pub fn git_parcel(&mut self, held: Option<&Holdings>, asked: &HashSet<Oid>) -> Result<Parcel> {
+        let make = || self.checkout.git_parcel(held, asked).map_err(source_failure);
+        match self.frozen.as_mut().filter(|_| held.is_none() && asked.is_empty()) {
+            Some(Frozen { first_parcel: Some(parcel), .. }) => Ok(parcel.clone()),
+            Some(Frozen { first_parcel, .. }) => Ok(first_parcel.insert(make()?).clone()),
+            None => make(),
+        }
+    }
+
     /// Notes that these files no longer matched their digests when they were sent.
     pub fn distrust(&mut self, paths: &[&RelPath]) -> Result<()> {
         paths.iter().for_each(|path| self.index.distrust(path));
@@ -123,7 +134,8 @@ impl Mirror {
     /// Digests what is listed, and then looks at the checkout no more.
     pub fn freeze(&mut self) -> Result<()> {
         self.digest()?;
-        self.frozen = Some(Frozen { git: self.git_state()?, frames: Arc::default(), is_sealed: false });
+        self.frozen =
+            Some(Frozen { git: self.git_state()?, first_parcel: None, frames: Arc::default(), is_sealed: false });
         Ok(())
     }
 

@@ -97,7 +97,7 @@ pub struct GitRound {
     pub state: Option<GitState>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GitState {
     /// Throw every object away first: the box may hold some that it no longer should.
     pub starts_over: bool,

@@ -49,7 +49,7 @@ impl GitPlan {
         }
         let kept = known.holdings.take().map(|(holdings, _)| holdings);
         let kept = kept.filter(|holdings| !purges && holdings.scope == Some(checkout.git_scope()));
-        let parcel = checkout.git_parcel(kept.as_deref(), asked).map_err(source_failure)?;
+        let parcel = mirror.git_parcel(kept.as_deref(), asked)?;
         let mut holdings = kept.map(std::sync::Arc::unwrap_or_clone).unwrap_or_default();
         holdings.add(&parcel.state.brings);
         *known = KnownGit::holding(holdings);

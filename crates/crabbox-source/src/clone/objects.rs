@@ -7,6 +7,7 @@ use crate::{GitEnvironment, Location, Result};
 const BATCH: usize = 1 << 20;
 
 /// Objects to read from one repository. Reading them needs no checkout.
+#[derive(Clone)]
 pub struct Objects {
     location: Location,
     environment: GitEnvironment,

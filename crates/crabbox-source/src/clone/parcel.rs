@@ -14,6 +14,7 @@ const EMPTY_TREES: [&str; 2] =
     ["4b825dc642cb6eb9a060e54bf8d69288fbee4904", "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321"];
 
 /// A state, and what must be sent after it.
+#[derive(Clone)]
 pub struct Parcel {
     pub state: GitState,
     pub objects: Vec<Objects>,
