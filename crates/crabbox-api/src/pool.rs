@@ -27,6 +27,7 @@ words! {
 
 records! {
     /// What a box was prepared for. A borrower gets a box that agrees on each field that the borrower sets.
+    #[derive(PartialEq)]
     Preparation {
         ?repo: String,
         ?git_ref: String => "ref",
@@ -76,6 +77,7 @@ records! {
         ?work_root: String,
     }
 
+    #[derive(PartialEq)]
     Borrow {
         #[serde(flatten)]
         preparation: Preparation,
@@ -149,6 +151,7 @@ records! {
     }
 
     /// Since the pool was first used.
+    #[derive(PartialEq)]
     Counters {
         borrows: u64,
         misses: u64,

@@ -65,6 +65,9 @@ pub struct Run {
     pub retry_likely: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub results: Option<Results>,
+    /// Samples of the box's load, as a client gave them to a coordinator.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub telemetry: Option<serde_json::Value>,
     pub started_at: Timestamp,
     #[serde(skip_serializing_if = "is_default")]
     pub last_event_at: Option<Timestamp>,

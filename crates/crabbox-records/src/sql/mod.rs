@@ -123,8 +123,17 @@ impl Sql {
     }
 
     /// Transactions in one lane take turns, whichever process they are in. SQLite has one lane for all.
-    pub fn transaction<T>(&mut self, lane: u8, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let done = self.0.begin(lane).and_then(|()| work(self)).and_then(|done| self.script("COMMIT").map(|()| done));
+    pub fn transaction<T, E: From<Error>>(
+        &mut self,
+        lane: u8,
+        work: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let attempt = || {
+            self.0.begin(lane)?;
+            let done = work(self)?;
+            Ok(self.script("COMMIT").map(|()| done)?)
+        };
+        let done: Result<T, E> = attempt();
         done.inspect_err(|_| drop(self.script("ROLLBACK")))
     }
 
