@@ -136,7 +136,7 @@ keys! {
     KUBERNETES_NAMESPACE: Option<String> = "kubernetes.namespace".env("KUBERNETES_NAMESPACE").needs_trust();
     KUBERNETES_IMAGE: Option<String> = "kubernetes.image".env("KUBERNETES_IMAGE").needs_trust();
     KUBERNETES_PULL_POLICY: Option<PullPolicy> = "kubernetes.imagePullPolicy".env("KUBERNETES_IMAGE_PULL_POLICY");
-    KUBERNETES_NODE_SELECTOR: Vec<String> = "kubernetes.nodeSelector".env("KUBERNETES_NODE_SELECTOR").needs_trust();
+    KUBERNETES_NODE_SELECTOR: Vec<Field> = "kubernetes.nodeSelector".env("KUBERNETES_NODE_SELECTOR").needs_trust();
     KUBERNETES_SERVICE_ACCOUNT: Option<String> = "kubernetes.serviceAccount".env("KUBERNETES_SERVICE_ACCOUNT").needs_trust();
     KUBERNETES_CPU: Option<String> = "kubernetes.cpu".env("KUBERNETES_CPU");
     KUBERNETES_MEMORY: Option<String> = "kubernetes.memory".env("KUBERNETES_MEMORY");

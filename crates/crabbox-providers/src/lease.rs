@@ -81,6 +81,8 @@ pub struct Machine {
     pub status: String,
     /// An inventory found that it has ended. One that is still being made has not.
     pub is_stopped: bool,
+    /// Its making failed before anything was asked for, so a release has nothing to do.
+    pub is_unmade: bool,
     /// The candidates that were refused before this one.
     pub attempts: Vec<Attempt>,
     /// What else the provider needs to reach or remove it. No secret goes here.
@@ -187,6 +189,11 @@ impl Lease {
     /// The provider's id for the box, or else the lease's own.
     pub fn server_id(&self) -> &str {
         if self.machine.id.is_empty() { &self.id } else { &self.machine.id }
+    }
+
+    /// One of the machine's details, or nothing.
+    pub fn detail(&self, name: &str) -> &str {
+        self.machine.details.get(name).map_or("", String::as_str)
     }
 
     pub fn server_type(&self) -> &str {

@@ -12,12 +12,17 @@
 //! # }
 //! ```
 
+mod container;
+mod exec;
+mod kubernetes;
 pub mod labels;
 mod lease;
 mod local;
 pub mod names;
+mod settings;
 pub mod ssh;
 mod store;
+mod tool;
 pub mod watchdog;
 
 use std::collections::BTreeMap;
@@ -25,8 +30,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use container::LocalContainer;
 use crabbox_config::{Config, Places};
 use crabbox_wire::{FailureKind, Result};
+pub use exec::Exec;
+pub use kubernetes::Kubernetes;
 pub use lease::{Address, Attempt, Lease, Machine};
 pub use local::Local;
 use serde::{Deserialize, Serialize};
@@ -99,6 +107,11 @@ pub trait Provider: Sync {
         &[]
     }
 
+    /// What each class stands for.
+    fn sizes(&self, _: Context) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
     /// Checks what it needs for making a box, makes none, and says what it found.
     fn check(&self, _: Context) -> Result<String> {
         Ok("its settings are valid".into())
@@ -117,7 +130,9 @@ pub trait Provider: Sync {
     }
 
     /// Adds what the lease was made with to the config, under the environment and the flags.
-    fn recall(&self, lease: &Lease, config: &mut Config) -> Result<()>;
+    fn recall(&self, _: &Lease, _: &mut Config) -> Result<()> {
+        Ok(())
+    }
 
     fn pipe(&self, context: Context, lease: &Lease) -> Result<Pipe>;
 

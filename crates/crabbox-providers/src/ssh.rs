@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use crabbox_config::{Config, Layer, keys};
 use crabbox_wire::{FailureKind, Result};
 
-use crate::{Address, Context, Lease, Pipe, Provider, WORK_ROOT, names, store};
+use crate::{Address, Context, Lease, Pipe, Provider, names, store};
 
 /// The link must be a clean byte pipe that is ours alone, and must notice silence, whatever the user's config says.
 const LINK_OPTIONS: [&str; 10] = [
@@ -105,9 +105,7 @@ fn address(context: Context) -> Result<Address> {
 }
 
 fn work_root(config: &Config) -> String {
-    let written = config.get(&keys::STATIC_WORK_ROOT).or_else(|| config.get(&keys::WORK_ROOT));
-    let path = written.as_deref().unwrap_or(WORK_ROOT);
-    if path == "~" { "." } else { path.strip_prefix("~/").unwrap_or(path) }.to_owned()
+    crate::settings::work_root_at_home(config, &keys::STATIC_WORK_ROOT)
 }
 
 pub fn command(address: &Address, options: &[String]) -> Vec<OsString> {

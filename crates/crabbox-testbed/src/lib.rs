@@ -15,6 +15,7 @@
 
 mod checkout;
 mod cloud;
+pub mod containers;
 mod link;
 mod mapped;
 mod noise;

@@ -31,6 +31,12 @@ impl Testbed {
     /// A fresh machine with no config, whose ssh reaches nothing.
     pub fn local(binary: impl AsRef<Path>) -> Self {
         obey_file_permissions();
+        Self::privileged(binary)
+    }
+
+    /// The same, but root keeps all its powers, as a container runtime needs. No other testbed may have been made on
+    /// this thread.
+    pub fn privileged(binary: impl AsRef<Path>) -> Self {
         let scratch = tempfile::Builder::new().prefix("bed").tempdir().expect("make a scratch folder");
         let path = scratch.path().canonicalize().expect("resolve the scratch folder");
         let env = [

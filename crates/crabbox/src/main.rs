@@ -72,6 +72,7 @@ fn execute(program: Program, arguments: &[OsString]) -> Result<ExitCode> {
         Command::Logs(args) => commands::logs(&args),
         Command::Events(args) => commands::events(&args),
         Command::Results(args) => commands::results(&args),
+        Command::Providers(args) => commands::providers(load, &args),
         Command::Init(args) => commands::init(&args),
         Command::Doctor(args) => return commands::doctor(&program, &args).map(Into::into),
         Command::Completions(args) => commands::completions(&args),

@@ -2,10 +2,10 @@
 
 use crabbox_clouds::{Aws, Hetzner};
 use crabbox_config::{Config, keys};
-use crabbox_providers::{Local, Provider, ssh::Ssh};
+use crabbox_providers::{Exec, Kubernetes, Local, LocalContainer, Provider, ssh::Ssh};
 use crabbox_wire::{FailureKind, Result};
 
-pub static ALL: &[&dyn Provider] = &[&Local, &Ssh, &Hetzner, &Aws];
+pub static ALL: &[&dyn Provider] = &[&Local, &Ssh, &Exec, &LocalContainer, &Kubernetes, &Hetzner, &Aws];
 
 pub const ALIASES: [(&str, &str); 5] = [
     ("static", "ssh"),
@@ -27,19 +27,22 @@ pub fn by_name(written: &str) -> Result<&'static dyn Provider> {
 }
 
 /// The provider that the config asks for. A host implies `ssh`, unless a layer at least as strong names a provider.
+/// With neither, `exec.connect` implies `exec`.
 pub fn select(config: &Config) -> Result<&'static dyn Provider> {
     match config.get(&keys::PROVIDER) {
         _ if config.layer(&keys::STATIC_HOST) > config.layer(&keys::PROVIDER) => Ok(&Ssh),
         Some(name) => by_name(&name),
+        None if config.origin(&keys::EXEC_CONNECT).is_some() => Ok(&Exec),
         None => Ok(&Local),
     }
 }
 
 /// The feature of syncing incrementally, through the agent. Every pipe gives it.
 pub const SYNC: &str = "crabbox-sync";
+pub const CLASSES: &str = "classes";
 
 pub fn features(provider: &dyn Provider) -> Vec<&'static str> {
-    let sizes = provider.flags().contains(&"class").then_some("classes");
+    let sizes = provider.flags().contains(&"class").then_some(CLASSES);
     [SYNC, "cleanup"].into_iter().chain(sizes).collect()
 }
 

@@ -90,6 +90,8 @@ pub enum Command {
     /// Show, fill or empty a box's package caches
     #[command(subcommand)]
     Cache(crate::commands::cache::CacheCommand),
+    /// List where boxes can come from
+    Providers(crate::commands::ProvidersArgs),
     /// Write a config that fits this project, and a guide for coding agents
     Init(InitArgs),
     /// Check everything that a run depends on, and say how to fix it

@@ -67,7 +67,9 @@ impl Held {
             };
             let waited = started.elapsed();
             if waited >= ask_after {
-                self.provider.restore(context, &self.lease)?;
+                // A provider that cannot be reached just now says nothing about the box.
+                let restored = self.provider.restore(context, &self.lease);
+                restored.err().filter(|failure| failure.cause != Cause::Link).map_or(Ok(()), Err)?;
                 ask_after = waited + waited.clamp(ASK[0], ASK[1]);
             }
             if waited >= patience || self.lease.is_past_ttl() {
