@@ -4,6 +4,7 @@
 
 mod boxes;
 mod bulk;
+mod containers;
 mod git;
 mod race;
 mod report;
@@ -42,8 +43,8 @@ const BULK: [(&str, Scenario); 2] = [("memory", bulk::memory), ("output", bulk::
 
 #[derive(Parser)]
 struct Options {
-    /// Measure only scenarios whose name contains one of these. The names are memory, output, history, fresh/small,
-    /// shards/medium, first/medium, and plan, first, warm, distant, restart, scan, idle, commit, switch and status followed by /small
+    /// Measure only scenarios whose name contains one of these. The names are memory, output, history, container,
+    /// pod, fresh/small, shards/medium, first/medium, and plan, first, warm, distant, restart, scan, idle, commit, switch and status followed by /small
     /// or /large
     filters: Vec<String>,
     /// Samples for each figure; slow scenarios take at most 3
@@ -75,6 +76,12 @@ fn main() {
         return;
     }
     report::heading(options.runs.get());
+    // These come first, while this thread has all of root's powers.
+    for (name, scenario) in [("container", containers::container as fn(&_, _)), ("pod", containers::pod)] {
+        if options.wants(name) {
+            scenario(&options.small.clone().unwrap_or_else(|| trees::kernel(Size::Small)), options.runs.get());
+        }
+    }
     for (size, given) in [(Size::Small, &options.small), (Size::Medium, &options.medium), (Size::Large, &options.large)]
     {
         let mut site = None;

@@ -29,14 +29,21 @@ pub struct Site {
 
 impl Site {
     pub fn empty(runs: usize) -> Self {
-        let bed = Testbed::ssh(BINARY, &BoxSpec::default());
+        Self::on(Testbed::ssh(BINARY, &BoxSpec::default()), runs)
+    }
+
+    pub fn on(bed: Testbed, runs: usize) -> Self {
         let checkout = bed.repo("tree", "put README");
         Self { bed, checkout, size: Size::Small, runs, sources: vec!["README".into()], files: 1 }
     }
 
-    /// Works in a clone, so `source` is left as it was.
     pub fn with_clone_of(source: &Path, size: Size, runs: usize) -> Self {
-        let mut site = Self::empty(runs);
+        Self::empty(runs).cloning(source, size)
+    }
+
+    /// Works in a clone, so `source` is left as it was.
+    pub fn cloning(self, source: &Path, size: Size) -> Self {
+        let mut site = self;
         let mut clone = site.bed.root().command("git", &["clone", "-q"]);
         clone.arg(source.canonicalize().expect("find the checkout")).arg("clone");
         timed(clone);
