@@ -1,6 +1,7 @@
 //! Answers one client's requests, in order.
 
 mod run;
+mod site;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -14,7 +15,7 @@ use crate::link::Link;
 use crate::login::{Capture, Login};
 use crate::tenure::{self, Activity, Tenure};
 use crate::workspace::{Hold, Layout, Outcome, Transaction, Workspace};
-use crate::{Launcher, cache, detach, inventory, setup};
+use crate::{Launcher, detach, inventory, setup};
 
 /// A sweep follows a burst of runs by this long, to find the writes that raise no event.
 const QUIET: Duration = Duration::from_secs(2);
@@ -161,17 +162,8 @@ impl Agent<'_> {
             (Request::IdleFor(name), ..) => {
                 Reply::IdleFor(Tenure::find(self.work_root, &name).map(|tenure| tenure.idle_for()))
             }
-            (Request::Caches(caches), ..) => {
-                let variables = self.variables();
-                Reply::Caches(
-                    caches.into_iter().map(|cache| cache::describe(self.work_root, cache, &variables)).collect(),
-                )
-            }
-            (Request::Purge(caches), ..) => {
-                let variables = self.variables();
-                let purged = caches.into_iter().map(|cache| cache::purge(self.work_root, cache, &variables));
-                purged.collect::<Result<_, _>>().map_or_else(|failure| Reply::Obstacle(Some(failure)), Reply::Caches)
-            }
+            (Request::Caches(caches), ..) => self.describe_caches(caches),
+            (Request::Purge(caches), ..) => self.purge(caches),
             (Request::Ping(_), ..) => Reply::Done,
             (Request::Survey(workspace, buckets), ..) => {
                 self.open(workspace)?;
@@ -228,14 +220,6 @@ impl Agent<'_> {
         }
         let problem = self.login().and_then(|login| login.problem.take());
         Ok(problem.map_or(Ok(()), |problem| self.link.send(&Reply::Notice(problem)))?)
-    }
-
-    /// Waits for the login shell, the first time.
-    fn login(&mut self) -> Option<&mut Login> {
-        if let Some(capture) = self.capture.take() {
-            self.login = Some(capture.finish());
-        }
-        self.login.as_mut()
     }
 
     fn be_active(&mut self) {

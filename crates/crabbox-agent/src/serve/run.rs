@@ -5,12 +5,12 @@ use std::io::Read;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use crabbox_tree::{Context, RelPath, sys};
-use crabbox_wire::{self as wire, Cache, FailureKind, Reply, Run, Site, Then, Variables, Viewer};
+use crabbox_tree::{Context, RelPath};
+use crabbox_wire::{self as wire, FailureKind, Reply, Run, Site, Then, Variables, Viewer};
 
 use super::{Agent, End};
 use crate::supervisor::{self, Launch, Progress, Supervisor};
-use crate::{cache, detach, inventory, setup};
+use crate::{detach, inventory};
 
 const CHUNK: u64 = 1 << 20;
 const LONGEST_SYNC: Duration = Duration::from_secs(15 * 60);
@@ -92,29 +92,6 @@ impl Agent<'_> {
             }
         }
         Ok(())
-    }
-
-    pub(super) fn site(&mut self) -> Result<Site, End> {
-        let (variables, actions_cache) = (self.variables(), cache::folder(self.work_root, Cache::Actions));
-        let workspace = self.opened()?;
-        let scratch = workspace.layout.scratch();
-        sys::make_private(&scratch)?;
-        // A cache is never a reason to fail.
-        let _ = sys::make_private(&actions_cache);
-        Ok(Site {
-            workdir: workspace.workdir().into(),
-            scratch: scratch.into(),
-            actions_cache: actions_cache.into(),
-            os: std::env::consts::OS.into(),
-            arch: std::env::consts::ARCH.into(),
-            variables,
-            setup: setup::read(&workspace.layout),
-        })
-    }
-
-    /// What a command's own variables are added to.
-    pub(super) fn variables(&mut self) -> Variables {
-        self.login().map_or_else(|| std::env::vars_os().collect(), |login| login.variables.clone())
     }
 
     /// Follows the command's file events until the pipe is back.
