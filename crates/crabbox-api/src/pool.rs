@@ -34,6 +34,8 @@ records! {
         ?commit: String,
         ?fingerprint: String,
         ?compatibility_key: String,
+        /// Which of the box's workspaces was prepared. It is for the borrower to read, and is never compared.
+        ?workspace: String,
     }
 
     Entry {

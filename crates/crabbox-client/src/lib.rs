@@ -31,6 +31,7 @@ mod sync;
 mod upload;
 
 pub use access::Access;
+pub use connect::spawn_detached;
 pub use interrupts::{Interrupts, before_exit, exit_by};
 pub use loan::{Loan, Ping, Pulled};
 pub use program::{AgentImage, Program};

@@ -46,18 +46,26 @@ pub(crate) fn exist(context: Context, lease: &Lease) -> bool {
 /// Options that make ssh accept the lease's host key and no other, whoever had its address before.
 pub(crate) fn pinning_options(context: Context, lease: &Lease) -> Result<Vec<String>> {
     let unknown = || FailureKind::NotFound.because(format!("the host key of {} is not known", lease.id));
-    let host_key = one_line("the host key", lease.address.host_key.as_deref().ok_or_else(unknown)?)?;
-    let (file, line) = (folder(context, lease)?.join("known_hosts"), format!("{} {host_key}\n", lease.id));
-    if fs::read(&file).ok().as_deref() != Some(line.as_bytes()) {
-        sys::write_private(&file, line.as_bytes()).map_err(other)?;
-    }
+    let file = folder(context, lease)?.join("known_hosts");
+    let strictness = match &lease.address.host_key {
+        Some(host_key) => {
+            let line = format!("{} {}\n", lease.id, one_line("the host key", host_key)?);
+            if fs::read(&file).ok().as_deref() != Some(line.as_bytes()) {
+                sys::write_private(&file, line.as_bytes()).map_err(other)?;
+            }
+            "StrictHostKeyChecking=yes"
+        }
+        // A coordinator need not know it. The first one seen is then pinned.
+        None if lease.is_managed() => "StrictHostKeyChecking=accept-new",
+        None => return Err(unknown()),
+    };
     // ssh splits this value at spaces, which macOS's config folder has, and expands `%`.
     let quoted = file.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%");
     let options = [
         &format!("UserKnownHostsFile=\"{quoted}\""),
         &format!("HostKeyAlias={}", lease.id),
         "GlobalKnownHostsFile=/dev/null",
-        "StrictHostKeyChecking=yes",
+        strictness,
         "CheckHostIP=no",
         "UpdateHostKeys=no",
         "ControlPath=none",

@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 use crate::value::Spec;
 use crate::yaml::{self, Located, Node};
 
-/// Sets or removes keys that lie directly in one section. The file ends up readable by its owner alone.
-pub fn edit(path: &Path, changes: &[(&Spec, Option<&str>)]) -> Result<()> {
+/// Sets keys that lie directly in one section, in order. Null removes one. Only the file's owner can read it afterwards.
+pub fn edit(path: &Path, changes: &[(&Spec, Value)]) -> Result<()> {
     // A link into a repository of dotfiles stays a link.
     let path = path.canonicalize().unwrap_or_else(|_| path.into());
     let text = match std::fs::read_to_string(&path) {
@@ -23,7 +23,7 @@ pub fn edit(path: &Path, changes: &[(&Spec, Option<&str>)]) -> Result<()> {
     sys::write_private(&path, edited.as_bytes()).map_err(|error| FailureKind::Usage.because(error))
 }
 
-fn rewrite(source: &str, changes: &[(&Spec, Option<&str>)]) -> Option<String> {
+fn rewrite(source: &str, changes: &[(&Spec, Value)]) -> Option<String> {
     let section = changes.first()?.0.name.split_once('.')?.0;
     let tree = yaml::parse(source).ok()?;
     let pairs = match &tree.value {
@@ -47,8 +47,9 @@ fn rewrite(source: &str, changes: &[(&Spec, Option<&str>)]) -> Option<String> {
     }
     inner.retain(|name, _| !is_changed(&format!("{section}.{name}")));
     for (spec, value) in changes {
-        inner.extend(value.map(|value| (spec.name[section.len() + 1..].to_owned(), value.into())));
+        inner.insert(spec.name[section.len() + 1..].to_owned(), value.clone());
     }
+    inner.retain(|_, value| !value.is_null());
     let inner = (!inner.is_empty()).then(|| (section.to_owned(), Value::Object(inner)));
     whole.extend(inner.clone());
     if source.trim_start().starts_with('{') {
@@ -97,7 +98,8 @@ mod tests {
 
     #[test]
     fn only_the_section_changes() {
-        let set = |source| rewrite(source, &[(&BROKER_URL.spec, None), (&BROKER_TOKEN.spec, Some("a: #b"))]).unwrap();
+        let set =
+            |source| rewrite(source, &[(&BROKER_URL.spec, Value::Null), (&BROKER_TOKEN.spec, "a: #b".into())]).unwrap();
         assert_eq!(set(""), "broker:\n  token: \"a: #b\"\n");
         assert_eq!(set("# mine\r\nttl: 1h # short"), "# mine\r\nttl: 1h # short\r\nbroker:\r\n  token: \"a: #b\"\r\n");
         assert_eq!(

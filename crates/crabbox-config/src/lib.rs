@@ -33,4 +33,4 @@ pub use load::{Loaded, Repository, load, remember_host};
 pub use places::Places;
 pub use remote_path::{Glob, RemotePath, Transfer};
 pub use trust::Approval;
-pub use value::{Field, Key, Scalar, Value, format_duration, is_variable_name, parse_duration};
+pub use value::{Field, Key, Scalar, Spec, Value, format_duration, is_variable_name, parse_duration};

@@ -69,6 +69,15 @@ pub fn remember_host(places: &Places, root: &Path, host: Option<&str>) -> Result
     }?)
 }
 
+impl Config {
+    /// What one of the user's own files says by itself.
+    pub fn of_file(path: &Path) -> Result<Self> {
+        let mut config = Self::default();
+        file::read(path, Layer::User)?.settings.into_iter().for_each(|setting| config.add(setting));
+        Ok(config)
+    }
+}
+
 fn remembered_file(places: &Places, root: &Path) -> PathBuf {
     places.state.join("checkouts").join(Digest::of(root.as_os_str().as_encoded_bytes()).short()).with_extension("yaml")
 }

@@ -81,6 +81,7 @@ pub fn lease(provider: &str, labels: &BTreeMap<String, String>) -> Option<Lease>
         ending: Ending::Vanishes,
         is_kept: text("keep") == "true",
         request: String::new(),
+        broker: None,
     })
 }
 

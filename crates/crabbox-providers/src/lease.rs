@@ -48,6 +48,21 @@ pub struct Lease {
     /// A digest of the settings that it was asked for with, if the user chose its id.
     #[serde(default)]
     pub request: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub broker: Option<Broker>,
+}
+
+/// The coordinator that knows of a lease.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Broker {
+    pub url: String,
+    /// It made the box, and deletes it. Otherwise it only lists the lease.
+    pub is_managed: bool,
+    /// The lease was made from another machine.
+    pub is_adopted: bool,
+    /// While the box is borrowed from a pool: the client and the key of the workspace that was prepared on it.
+    pub workspace: Option<(String, String)>,
 }
 
 /// What is not set here is left to ssh's own config.
@@ -129,6 +144,7 @@ impl Lease {
             ending: Ending::Stays,
             is_kept: true,
             request: String::new(),
+            broker: None,
         }
     }
 
@@ -145,6 +161,10 @@ impl Lease {
             ending: Ending::Vanishes,
             ..lease
         })
+    }
+
+    pub fn is_managed(&self) -> bool {
+        self.broker.as_ref().is_some_and(|broker| broker.is_managed)
     }
 
     pub fn idle_timeout(&self) -> Duration {

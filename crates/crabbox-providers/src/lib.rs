@@ -35,10 +35,10 @@ use crabbox_config::{Config, Places};
 use crabbox_wire::{FailureKind, Result};
 pub use exec::Exec;
 pub use kubernetes::Kubernetes;
-pub use lease::{Address, Attempt, Lease, Machine};
+pub use lease::{Address, Attempt, Broker, Lease, Machine};
 pub use local::Local;
 use serde::{Deserialize, Serialize};
-pub use store::{InUse, Store};
+pub use store::{InUse, Store, is_id};
 
 /// Under the home directory, on the user's own hosts.
 const WORK_ROOT: &str = ".local/share/crabbox/work";

@@ -100,6 +100,13 @@ impl Store {
             .map_err(|error| FailureKind::Other.because(error))
     }
 
+    /// Saves a lease whose last use was not now, but when it says.
+    pub fn save_unused(&self, lease: &Lease) -> Result<()> {
+        self.save(lease)?;
+        let last_used = lease.last_used_at.try_into().unwrap_or(SystemTime::UNIX_EPOCH);
+        set_last_use(&self.path(&lease.id), last_used).map_err(|error| FailureKind::Other.because(error))
+    }
+
     pub fn remove(&self, lease: &Lease) -> Result<()> {
         let paths = [
             self.path(&lease.id),

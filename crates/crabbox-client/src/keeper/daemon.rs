@@ -83,8 +83,8 @@ fn lend(keeper: &Arc<Keeper>, request: Request, mut stream: &UnixStream) -> io::
     stream.write_all(&[0])
 }
 
-/// The caller may have been given a pipe whose reader waits for every copy to close.
-fn close_inherited_files() {
+/// The caller may have been given a pipe whose reader waits for every copy to close. A daemon does this first.
+pub fn close_inherited_files() {
     let listed = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
     let numbers: Vec<i32> = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     for number in numbers.into_iter().filter(|&number| number > 2) {

@@ -17,7 +17,7 @@ use crabbox_tree::{Digest, TreeId, sys};
 use crabbox_wire::{Result, Verify};
 
 pub(crate) use self::caller::Caller;
-pub use self::daemon::serve;
+pub use self::daemon::{close_inherited_files, serve};
 use self::query::Bell;
 pub(crate) use self::query::{Answer, Query};
 use self::socket::Return;
