@@ -16,7 +16,7 @@ impl Podman {
             format!("[storage]\ndriver = 'vfs'\ngraphroot = '{folder}/data'\nrunroot = '{folder}/run'\n"),
         );
         let settings = format!(
-            "[containers]\nnetns = 'none'\ndefault_ulimits = ['nofile=1024:1024', 'nproc=4096:4096']\nlog_driver = 'k8s-file'\n\
+            "[containers]\ndefault_ulimits = ['nofile=1024:1024', 'nproc=4096:4096']\nlog_driver = 'k8s-file'\n\
              [network]\nnetwork_config_dir = '{folder}/networks'\n\
              [engine]\nruntime = 'runc'\ncgroup_manager = 'cgroupfs'\nevents_logger = 'none'\nlock_type = 'file'\n\
              pull_policy = 'never'\ntmp_dir = '{folder}/tmp'\n"
@@ -24,10 +24,15 @@ impl Podman {
         home.write("containers.conf", settings);
         let files =
             format!("CONTAINERS_CONF='{folder}/containers.conf' CONTAINERS_STORAGE_CONF='{folder}/storage.conf'");
-        install(bed, "podman", &format!("PATH=$PATH:/usr/bin:/usr/sbin {files} exec /usr/bin/podman \"$@\""));
+        install(
+            bed,
+            "podman",
+            &format!("PATH=$PATH:/usr/bin:/usr/sbin {files} exec unshare --net /usr/bin/podman \"$@\""),
+        );
         home.sh(&format!("({MAKE_IMAGES})\npodman load --quiet --input images.tar"));
         bed.set_env("CRABBOX_LOCAL_CONTAINER_RUNTIME", "podman");
         bed.set_env("CRABBOX_LOCAL_CONTAINER_IMAGE", IMAGE);
+        bed.set_env("CRABBOX_LOCAL_CONTAINER_NETWORK", "none");
         Self(home)
     }
 

@@ -1,0 +1,232 @@
+//! A client, a small repository, and one provider's boxes. A provider joins the conformance suite by a function here
+//! and its name in [`conformance!`].
+
+use std::fs;
+
+use crabbox_testbed::containers::{Namespace, Podman};
+use crabbox_testbed::{BoxSpec, Checkout, Fault, Outcome, Running, Testbed, wait_until};
+use serde_json::Value;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_crabbox");
+
+/// Makes a test of each function for each provider.
+macro_rules! conformance {
+    ($($test:ident),+ $(,)?) => {
+        $(mod $test {
+            $crate::site::conformance!(@each $test: local ssh exec_host exec_leasing podman cluster);
+        })+
+    };
+    (@each $test:ident: $($site:ident)+) => {
+        $(#[test] fn $site() { super::$test(&$crate::site::$site()) })+
+    };
+}
+pub(crate) use conformance;
+
+/// What a test sees of a provider's boxes, from behind crabbox's back.
+pub trait Boxes {
+    /// Everything that the provider holds for leases. The user's own host has nothing.
+    fn leftovers(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What is left of expired leases until a crabbox command deletes it.
+    fn lingers(&self) -> bool {
+        false
+    }
+
+    /// Makes the next lease fail. Returns the user to ask as, and words that the error must hold.
+    fn sabotage(&self, site: &Site) -> (Checkout, &'static str);
+}
+
+pub struct Site {
+    pub provider: &'static str,
+    /// A box is made for each lease.
+    pub makes_boxes: bool,
+    /// Before the testbed, so that it is dropped first.
+    pub boxes: Box<dyn Boxes>,
+    pub app: Checkout,
+    pub bed: Testbed,
+}
+
+pub fn local() -> Site {
+    struct Local;
+    impl Boxes for Local {
+        fn sabotage(&self, site: &Site) -> (Checkout, &'static str) {
+            (site.app.with_env("CRABBOX_WORK_ROOT", "/dev/null/work"), "/dev/null/work")
+        }
+    }
+    Site::new("local", false, Local, Testbed::local(BINARY))
+}
+
+pub fn ssh() -> Site {
+    struct Ssh;
+    impl Boxes for Ssh {
+        fn sabotage(&self, site: &Site) -> (Checkout, &'static str) {
+            site.bed.link().fail(Fault::Outage);
+            (site.app.clone(), "cannot connect")
+        }
+    }
+    Site::new("ssh", false, Ssh, Testbed::ssh(BINARY, &BoxSpec::default()))
+}
+
+/// A prefix that keeps its arguments, to a host that exists.
+pub fn exec_host() -> Site {
+    struct Host;
+    impl Boxes for Host {
+        fn sabotage(&self, site: &Site) -> (Checkout, &'static str) {
+            (site.app.with_env("CRABBOX_EXEC_CONNECT", r#"["sh", "-c", "echo no such vm >&2"]"#), "no such vm")
+        }
+    }
+    let mut bed = Testbed::local(BINARY);
+    bed.set_env("CRABBOX_EXEC_CONNECT", format!("env,HOME={}/box,FROM_PIPE=yes", bed.root().path().display()));
+    Site::new("exec", false, Host, bed)
+}
+
+/// A service whose boxes are folders, with a prefix that joins its arguments for a shell. It first runs the shell source
+/// in `BEFORE_CREATE`, `BEFORE_CONNECT` or `BEFORE_DESTROY`, and `AFTER_CREATE` last.
+pub fn exec_leasing() -> Site {
+    const SERVICE: &str = r#"#!/bin/sh -e
+        box=${0%/bin/*}/box/$2
+        case $1 in
+        create) eval "$BEFORE_CREATE"; mkdir "$box"; eval "$AFTER_CREATE" ;;
+        connect) eval "$BEFORE_CONNECT"; cd "$box"; shift 2; HOME=$box FROM_PIPE=yes exec sh -c "$*" ;;
+        destroy)
+            eval "$BEFORE_DESTROY"
+            for process in $(grep -lsxzF "HOME=$box" /proc/[0-9]*/environ | cut -d / -f 3); do kill -9 $process || :; done
+            until rm -rf "$box"; do :; done ;;
+        esac"#;
+    struct Service(Checkout);
+    impl Boxes for Service {
+        fn leftovers(&self) -> Vec<String> {
+            self.0.sh("ls box").lines().map(String::from).collect()
+        }
+
+        fn lingers(&self) -> bool {
+            true
+        }
+
+        fn sabotage(&self, site: &Site) -> (Checkout, &'static str) {
+            (site.app.with_env("AFTER_CREATE", "echo over quota >&2; exit 1"), "over quota")
+        }
+    }
+    let mut bed = Testbed::local(BINARY);
+    bed.root().with_env("SERVICE", SERVICE).sh(r#"printf '%s\n' "$SERVICE" >bin/vm; chmod +x bin/vm"#);
+    for verb in ["create", "connect", "destroy"] {
+        bed.set_env(&format!("CRABBOX_EXEC_{}", verb.to_uppercase()), format!("vm,{verb},{{{{name}}}}"));
+    }
+    Site::new("exec", true, Service(bed.root().clone()), bed)
+}
+
+impl Boxes for Podman {
+    fn leftovers(&self) -> Vec<String> {
+        self.containers()
+    }
+
+    fn sabotage(&self, site: &Site) -> (Checkout, &'static str) {
+        (site.app.with_env("CRABBOX_LOCAL_CONTAINER_IMAGE", "localhost/absent"), "image not known")
+    }
+}
+
+pub fn podman() -> Site {
+    let mut bed = Testbed::privileged(BINARY);
+    Site::new("local-container", true, Podman::attach(&mut bed), bed)
+}
+
+impl Boxes for Namespace {
+    fn leftovers(&self) -> Vec<String> {
+        self.objects()
+    }
+
+    fn sabotage(&self, site: &Site) -> (Checkout, &'static str) {
+        (site.app.with_env("CRABBOX_KUBERNETES_IMAGE", "localhost/absent"), "ErrImageNeverPull")
+    }
+}
+
+pub fn cluster() -> Site {
+    let mut bed = Testbed::privileged(BINARY);
+    Site::new("kubernetes", true, Namespace::attach(&mut bed), bed)
+}
+
+impl Site {
+    pub fn new(provider: &'static str, makes_boxes: bool, boxes: impl Boxes + 'static, mut bed: Testbed) -> Self {
+        bed.set_env("CRABBOX_PROVIDER", provider);
+        let app = bed.repo("app", "echo one >a.txt; put src/lib.rs; echo build >.gitignore");
+        Self { provider, makes_boxes, boxes: Box::new(boxes), app, bed }
+    }
+
+    /// The same user on another machine, with no record of any lease.
+    pub fn other_client(&self) -> Checkout {
+        self.app.with_env("XDG_STATE_HOME", self.bed.root().path().join("elsewhere"))
+    }
+
+    /// A command that never ends. All boxes share this kernel, so [`Self::is_spinning`] sees it.
+    pub fn spinner(&self) -> String {
+        format!("sh -c 'while :; do sleep 1; done' {}", self.bed.root().path().join("spinner").display())
+    }
+
+    pub fn is_spinning(&self) -> bool {
+        let ending = format!("done\0{}\0", self.bed.root().path().join("spinner").display());
+        let mut processes = fs::read_dir("/proc").expect("list /proc").flatten();
+        processes
+            .any(|process| fs::read(process.path().join("cmdline")).is_ok_and(|line| line.ends_with(ending.as_bytes())))
+    }
+
+    /// Waits until the provider holds nothing, and checks that no lease is recorded.
+    #[track_caller]
+    pub fn assert_released(&self) {
+        self.await_no_leftovers();
+        assert_eq!(self.records(), 0, "a lease is still recorded");
+    }
+
+    #[track_caller]
+    pub fn await_no_leftovers(&self) {
+        wait_until("the provider holds nothing", || {
+            let is_empty = self.boxes.leftovers().is_empty();
+            if !is_empty {
+                // Asking is costly, and other tests need the processor.
+                std::thread::sleep(std::time::Duration::from_millis(400));
+            }
+            is_empty
+        });
+    }
+
+    /// How many leases are recorded. No command is run, since that could reap one.
+    pub fn records(&self) -> usize {
+        let files =
+            self.bed.home().path().join(".config/crabbox/state/leases").read_dir().into_iter().flatten().flatten();
+        files.filter(|file| file.path().extension().is_some_and(|extension| extension == "json")).count()
+    }
+}
+
+/// Returns the lease's id.
+#[track_caller]
+pub fn warmup(app: &Checkout, flags: &[&str]) -> String {
+    leased(&app.crabbox(&[&["warmup"], flags].concat()).succeeds())
+}
+
+#[track_caller]
+pub fn leased(outcome: &Outcome) -> String {
+    let id = outcome.stdout.strip_prefix("leased ").and_then(|rest| rest.split(' ').next());
+    id.unwrap_or_else(|| panic!("no lease in {outcome:?}")).into()
+}
+
+#[track_caller]
+pub fn json(app: &Checkout, args: &[&str]) -> Value {
+    let outcome = app.crabbox(&[args, &["--json"]].concat()).succeeds();
+    serde_json::from_slice(&outcome.bytes).unwrap_or_else(|error| panic!("{error}: {outcome:?}"))
+}
+
+#[track_caller]
+pub fn timing(outcome: &Outcome) -> Value {
+    let line = outcome.stderr.lines().find(|line| line.starts_with('{'));
+    line.and_then(|line| serde_json::from_str(line).ok()).unwrap_or_else(|| panic!("no timing in {outcome:?}"))
+}
+
+/// Starts a run that waits on the box until its stdin closes.
+#[track_caller]
+pub fn paused_run(app: &Checkout, flags: &[&str]) -> Running {
+    // Spelled so that the status line which quotes the command does not match.
+    let running = app.spawn_run(flags, "printf 'pau%s\\n' sed; cat");
+    running.await_output("paused");
+    running
+}
