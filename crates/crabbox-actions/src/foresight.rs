@@ -19,6 +19,7 @@ const WORKSPACE: &str = "/workspace";
 const MOST_STEPS: usize = 5000;
 
 /// A plan that can run here.
+#[derive(Clone)]
 pub struct Foresight {
     pub plan: Plan,
     pub facts: Facts,

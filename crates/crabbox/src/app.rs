@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use crabbox_client::{Access, Program, Source, source_failure};
-use crabbox_config::{Config, Key, Loaded, Places, Repository, Value, keys};
+use crabbox_config::{Approval, Config, Key, Loaded, Places, Repository, Value, keys};
 use crabbox_providers::{Context, Store};
 use crabbox_source::{Amount, CloneSettings, GitEnvironment, Limits, Line, Location, Seed, Settings};
 use crabbox_tree::{Digest, sys};
@@ -72,10 +72,14 @@ pub struct App {
 
 impl App {
     pub fn load(program: Program) -> Result<Self> {
+        Self::unapproved(program).and_then(|(app, approval)| approval.check().map(|()| app))
+    }
+
+    /// With the config as it is written, and what of it needs approval.
+    pub fn unapproved(program: Program) -> Result<(Self, Approval)> {
         let around = Surroundings::current()?;
         let Loaded { config, root, approval, .. } = around.read_config()?;
-        approval.check()?;
-        Ok(Self { around, program, config, root, is_lasting: false, shard: None })
+        Ok((Self { around, program, config, root, is_lasting: false, shard: None }, approval))
     }
 
     /// With the config as it is now.

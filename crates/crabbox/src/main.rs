@@ -3,6 +3,7 @@
 //! This crate is the user's side of it: flags, the environment and the terminal. The same program is also the keeper,
 //! the agent of the `local` provider, and ssh's prompt helper.
 
+mod actions;
 mod agents;
 mod app;
 mod args;
@@ -68,6 +69,7 @@ fn execute(program: Program, arguments: &[OsString]) -> Result<ExitCode> {
         Command::Cancel(run) => commands::cancel(load()?, &run),
         Command::Job(command) => return commands::job(load()?, &command).map(Into::into),
         Command::Cache(command) => return commands::cache::cache(load()?, &command).map(Into::into),
+        Command::Actions(command) => return actions::actions(load, &command).map(Into::into),
         Command::History(args) => commands::history(&args),
         Command::Logs(args) => commands::logs(&args),
         Command::Events(args) => commands::events(&args),
@@ -86,7 +88,7 @@ fn execute(program: Program, arguments: &[OsString]) -> Result<ExitCode> {
         Command::Ssh(args) => commands::ssh(load()?, &args),
         Command::Cleanup(args) => commands::cleanup(load()?, &args),
         Command::Config(command) => commands::config(load, &command),
-        Command::Trust(args) => commands::trust(&args),
+        Command::Trust(args) => commands::trust(program.clone(), &args),
         Command::Agent(command) => agents::agent(&program, &command),
         Command::Version => output::print(format!("crabbox {}\n", env!("CARGO_PKG_VERSION"))),
     }

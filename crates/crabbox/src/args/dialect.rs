@@ -8,11 +8,10 @@ use crabbox_config::Value;
 use crabbox_wire::{FailureKind, Result};
 
 /// Flags for what no provider here does, and what to do instead.
-const REFUSED: [(&str, &str); 4] = [
+const REFUSED: [(&str, &str); 3] = [
     ("pond", "boxes share no private network; `--forward` leads a port here to one on a box"),
     ("expose", "`--forward LOCAL:REMOTE` leads a port here to one on the box"),
     ("cache-volume", "keep the lease warm, or mount a volume with `--local-container-volume`"),
-    ("actions-runner", "`crabbox actions hydrate` runs a workflow's setup on the box"),
 ];
 
 /// Whether this is a flag of `run` that the command does not take.

@@ -62,6 +62,9 @@ pub enum Command {
     /// List or run the config's jobs
     #[command(subcommand)]
     Job(JobCommand),
+    /// Set a box up with the repository's GitHub Actions workflow
+    #[command(subcommand)]
+    Actions(crate::actions::ActionsCommand),
     /// List recorded runs, newest first
     History(HistoryArgs),
     /// Print a run's output
@@ -99,7 +102,7 @@ pub enum Command {
     /// Show or change the config
     #[command(subcommand)]
     Config(ConfigCommand),
-    /// Approve the hosts, paths and variables that this repository's config names
+    /// Approve the hosts, paths, variables and workflow steps that this repository's config names
     Trust(TrustArgs),
     /// Manage the agents that are uploaded to boxes
     #[command(subcommand)]
@@ -133,6 +136,9 @@ pub struct WarmupArgs {
         default_missing_value = "true", action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new(),
         hide_possible_values = true)]
     pub keep: bool,
+    /// Also make the box a self-hosted runner of the repository, as `actions register` does
+    #[arg(long)]
+    pub actions_runner: bool,
     /// Give the lease this id, so that repeating the command gives the same box
     #[arg(long, value_name = "cbx_…")]
     pub lease_id: Option<String>,

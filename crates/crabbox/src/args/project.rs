@@ -23,6 +23,9 @@ pub struct InitArgs {
     /// Where the guide for coding agents goes; repeat it for more copies
     #[arg(long, value_name = "FILE", default_value = ".agents/skills/crabbox/SKILL.md")]
     pub skill: Vec<PathBuf>,
+    /// Also write a workflow that sets a box up, and name it in the config [default: .github/workflows/crabbox.yml]
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = ".github/workflows/crabbox.yml")]
+    pub workflow: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -91,7 +94,10 @@ pub struct JobArgs {
     /// Run a job that sets `hydrate.actions` without that step
     #[arg(long)]
     pub no_hydrate: bool,
-    /// Only print the `crabbox run` that the job stands for
+    /// Have GitHub run that step, with the box as a self-hosted runner
+    #[arg(long, conflicts_with = "no_hydrate")]
+    pub github_runner: bool,
+    /// Only print the commands that the job stands for
     #[arg(long)]
     pub dry_run: bool,
 }

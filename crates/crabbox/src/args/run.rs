@@ -61,6 +61,12 @@ pub struct RunArgs {
     /// Sync, and run nothing
     #[arg(long, help_heading = "Sync")]
     pub sync_only: bool,
+    /// Do not run the set-up steps of actions.workflow, even if the workspace lacks them
+    #[arg(long, help_heading = "Sync")]
+    pub no_hydrate: bool,
+    /// A job may have GitHub run those steps.
+    #[arg(skip)]
+    pub on_github: Option<crate::actions::OnGitHub>,
     /// Empty the workspace first, build output included
     #[arg(long, help_heading = "Sync", visible_alias = "fresh-sync")]
     pub full_resync: bool,
@@ -93,6 +99,13 @@ pub struct RunArgs {
     pub stop_after: Option<StopAfter>,
     #[command(flatten)]
     pub lease: LeaseFlags,
+}
+
+impl RunArgs {
+    /// Whether a workspace that lacks its set-up gets it first.
+    pub fn hydrates(&self) -> bool {
+        !(self.no_hydrate || self.no_sync || self.sync_only || self.fresh_pr.is_given())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -80,8 +80,7 @@ fn kinds() -> impl TypedValueParser<Value = Kind> {
 pub fn cache(mut app: App, command: &CacheCommand) -> Result<u8> {
     let (CacheCommand::Stats { place, .. } | CacheCommand::Warm { place, .. } | CacheCommand::Purge { place, .. }) =
         command;
-    place.flags.apply(&mut app.config)?;
-    let held = find(app.clone(), place)?;
+    let held = place.find(&mut app)?;
     match command {
         CacheCommand::Stats { json, .. } => stats(&held, *json).map(|()| 0),
         CacheCommand::Purge { kind, force, .. } => purge(&held, *kind, *force).map(|()| 0),
@@ -128,19 +127,23 @@ fn all(held: &Held) -> Vec<Cache> {
     enabled(&held.app.config).into_iter().filter(|cache| *cache != Cache::Docker || owns_engine).collect()
 }
 
-fn find(app: App, place: &Place) -> Result<Held> {
-    if let Some(id) = &place.id {
-        let mut held = Held::find(app, id, place.flags.provider.as_deref())?.alive()?;
-        held.check_flags(&place.flags)?;
-        return held.claim(place.reclaim).map(|()| held);
+impl Place {
+    /// A box that is there already. Its flags go into the config.
+    pub fn find(&self, app: &mut App) -> Result<Held> {
+        self.flags.apply(&mut app.config)?;
+        if let Some(id) = &self.id {
+            let mut held = Held::find(app.clone(), id, self.flags.provider.as_deref())?.alive()?;
+            held.check_flags(&self.flags)?;
+            return held.claim(self.reclaim).map(|()| held);
+        }
+        let provider = providers::select(&app.config)?;
+        if provider.ending(app.context()) != Ending::Stays {
+            let unnamed = format!("provider {} has a box for each lease", provider.name());
+            return Err(FailureKind::Usage.because(unnamed).hint("name one with `--id`; `crabbox list` shows them"));
+        }
+        self.flags.check(provider)?;
+        Held::acquire(app.clone(), None)
     }
-    let provider = providers::select(&app.config)?;
-    if provider.ending(app.context()) != Ending::Stays {
-        let unnamed = format!("the caches of a box from provider {} go with its lease", provider.name());
-        return Err(FailureKind::Usage.because(unnamed).hint("name one with `--id`; `crabbox list` shows them"));
-    }
-    place.flags.check(provider)?;
-    Held::acquire(app, None)
 }
 
 fn ask(held: &Held, question: impl FnOnce(&mut Loan) -> Result<Vec<CacheUse>>) -> Result<Vec<CacheUse>> {

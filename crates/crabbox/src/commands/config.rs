@@ -19,9 +19,9 @@ pub fn config(load: impl FnOnce() -> Result<App>, command: &ConfigCommand) -> Re
     }
 }
 
-pub fn trust(args: &TrustArgs) -> Result<()> {
-    let approval = Surroundings::current()?.read_config()?.approval;
-    let lines = approval.lines();
+pub fn trust(program: crabbox_client::Program, args: &TrustArgs) -> Result<()> {
+    let (app, approval) = App::unapproved(program)?;
+    let lines = [approval.lines(), crate::actions::trust(&app, args.revoke)?].concat();
     if lines.is_empty() {
         return output::print("this repository's config sets nothing that needs approval\n");
     }

@@ -4,12 +4,13 @@ use std::ffi::OsString;
 
 use crabbox_config::entries::Map;
 use crabbox_config::entries::job::{self, Stop};
-use crabbox_config::{Config, Scalar};
+use crabbox_config::{Config, Scalar, format_duration, keys};
 use crabbox_wire::{FailureKind, Result};
 use serde_json::json;
 
+use crate::actions::{OnGitHub, adopt_job, job_words};
 use crate::app::App;
-use crate::args::{self, JobArgs, JobCommand};
+use crate::args::{self, JobArgs, JobCommand, RunArgs};
 use crate::run::{entry, words_of};
 use crate::{output, providers, run};
 
@@ -38,21 +39,60 @@ fn list(config: &Config, as_json: bool) -> Result<()> {
 }
 
 fn start(mut app: App, args: &JobArgs) -> Result<u8> {
-    let words = run_words(&app.config, entry(&[&app.config], Map::Jobs, &args.name)?, args)?;
+    let job = entry(&[&app.config], Map::Jobs, &args.name)?.clone();
+    adopt_job(&mut app.config, &args.name, &job)?;
+    let (words, on_github) = (run_words(&app.config, &job, args)?, on_github(&job, args));
     if args.dry_run {
-        let line = shlex::try_join(words.iter().map(String::as_str)).expect("settings and arguments hold no NUL");
-        return output::print_lines([format!("crabbox {line}")]).map(|()| 0);
+        let line = |words: Vec<String>| {
+            format!(
+                "crabbox {}",
+                shlex::try_join(words.iter().map(String::as_str)).expect("settings and arguments hold no NUL")
+            )
+        };
+        let hydrate = hydrates(&job, args).then(|| hydrate_words(&job, args, on_github));
+        return output::print_lines(hydrate.into_iter().chain([words]).map(line)).map(|()| 0);
     }
-    let run_args = args::parse_run(&Vec::from_iter(words.into_iter().map(OsString::from)))?;
+    let run_args = RunArgs { on_github, ..args::parse_run(&Vec::from_iter(words.into_iter().map(OsString::from)))? };
     app.around.here = app.root()?.to_owned();
     std::env::set_current_dir(&app.around.here).map_err(|error| FailureKind::Other.because(error))?;
     Ok(run::run(|| Ok(app), &run_args))
 }
 
+fn hydrates(job: &Config, args: &JobArgs) -> bool {
+    job.get(&job::HYDRATE_ACTIONS) && !args.no_hydrate
+}
+
+fn on_github(job: &Config, args: &JobArgs) -> Option<OnGitHub> {
+    let usual = OnGitHub::default();
+    (args.github_runner || job.get(&job::HYDRATE_GITHUB_RUNNER)).then(|| OnGitHub {
+        wait_timeout: job.get(&job::HYDRATE_WAIT_TIMEOUT).unwrap_or(usual.wait_timeout),
+        keep_alive_minutes: job.get(&job::HYDRATE_KEEP_ALIVE_MINUTES).unwrap_or(usual.keep_alive_minutes),
+    })
+}
+
+/// What the run does first, if the workspace needs it.
+fn hydrate_words(job: &Config, args: &JobArgs, on_github: Option<OnGitHub>) -> Vec<String> {
+    let mut flags = Vec::from_iter(args.id.clone().map(|id| ("id", id)).into_iter().chain(job_words(job)));
+    let mut words = vec!["actions".into(), "hydrate".into()];
+    if let Some(OnGitHub { wait_timeout, keep_alive_minutes }) = on_github {
+        words.push("--github-runner".into());
+        flags.extend([
+            ("wait-timeout", format_duration(wait_timeout)),
+            ("keep-alive-minutes", keep_alive_minutes.to_string()),
+        ]);
+    }
+    words.into_iter().chain(flags.into_iter().flat_map(|(flag, value)| [format!("--{flag}"), value])).collect()
+}
+
 fn run_words(config: &Config, job: &Config, args: &JobArgs) -> Result<Vec<String>> {
     let bad = |what| FailureKind::Usage.because(format!("job {} {what}", args.name));
-    if job.get(&job::HYDRATE_ACTIONS) && !args.no_hydrate {
-        return Err(bad("sets hydrate.actions, and this crabbox cannot run workflows").hint("pass `--no-hydrate`"));
+    let has_workflow = config.get(&keys::ACTIONS_WORKFLOW).is_some();
+    if hydrates(job, args) && !has_workflow {
+        let hint = "set actions.workflow, at the top or in the job, or pass `--no-hydrate`";
+        return Err(bad("sets hydrate.actions, and names no workflow").hint(hint));
+    }
+    if args.github_runner && !hydrates(job, args) {
+        return Err(bad("has no hydration for --github-runner to do").hint("give it `hydrate: {actions: true}`"));
     }
     fn texts<T: Scalar>(values: impl IntoIterator<Item = T>) -> Vec<String> {
         let text = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
@@ -92,6 +132,7 @@ fn run_words(config: &Config, job: &Config, args: &JobArgs) -> Result<Vec<String
             false => vec![format!("--{flag}"), value],
         }));
     }
+    words.extend((has_workflow && !hydrates(job, args)).then(|| "--no-hydrate".into()));
     words.extend(job.get(&job::CHECKSUM).map(|is_on| format!("--checksum={is_on}")));
     let switches =
         [("no-sync", &job::NO_SYNC), ("sync-only", &job::SYNC_ONLY), ("force-sync-large", &job::FORCE_SYNC_LARGE)];

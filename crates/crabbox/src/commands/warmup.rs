@@ -4,6 +4,7 @@ use crabbox_client::Interrupts;
 use crabbox_config::{Layer, format_duration, keys};
 use crabbox_wire::{FailureKind, Result};
 
+use crate::actions::{GitHub, Registration};
 use crate::app::App;
 use crate::args::{StopArgs, WarmupArgs};
 use crate::lease::{Held, Owner, report};
@@ -21,6 +22,12 @@ fn warm(app: App, args: &WarmupArgs, timing: &mut Timing) -> Result<()> {
         Some(id) => Held::with_id(app, id, &args.lease).map(|(held, turn)| (held, Some(turn)))?,
         None => (Held::for_flags(app, None, &args.lease)?, None),
     };
+    if args.actions_runner && !args.keep {
+        return Err(FailureKind::Usage
+            .because("--actions-runner needs a lease that is kept")
+            .hint("leave out `--keep=false`"));
+    }
+    let github = args.actions_runner.then(|| GitHub::new(&held.app)).transpose()?;
     let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
     let owner = match (held.is_made(), held.is_new) {
         (true, true) => held.provision(args.keep, &interrupts),
@@ -31,6 +38,8 @@ fn warm(app: App, args: &WarmupArgs, timing: &mut Timing) -> Result<()> {
     timing.leased(&held, None);
     timing.interrupted_by = interrupts.first();
     let owner = owner?;
+    let register = |github| Registration::new(&held.lease, &held.app.config).register(&held, &github, &interrupts);
+    let registered = github.map(register).transpose()?;
     if args.keep {
         held.record()?;
         owner.keep();
@@ -52,8 +61,10 @@ fn warm(app: App, args: &WarmupArgs, timing: &mut Timing) -> Result<()> {
             held.machine_type(),
         ),
         format!("ready ssh={} network=public workroot={}", held.ssh_endpoint(), lease.work_root),
-        format!("warmup complete total={}", format_duration(timing.total())),
-    ])
+    ])?;
+    output::print_lines(
+        registered.into_iter().chain([format!("warmup complete total={}", format_duration(timing.total()))]),
+    )
 }
 
 pub fn stop(app: App, args: &StopArgs) -> Result<()> {

@@ -12,9 +12,10 @@ use crabbox_config::keys;
 use crabbox_wire::{FailureKind, Result};
 
 use self::checkout::PrivateCheckout;
-use self::git::Git;
+pub use self::git::Git;
 use self::name::PullName;
 use self::remote::Remote;
+pub use self::remote::split_repository;
 use crate::app::App;
 
 #[derive(clap::Args)]
@@ -26,6 +27,12 @@ pub struct FreshPrFlags {
     /// Add your uncommitted changes to the pull request, untracked files included
     #[arg(long, help_heading = "Sync", requires = "fresh_pr")]
     apply_local_patch: bool,
+}
+
+impl FreshPrFlags {
+    pub fn is_given(&self) -> bool {
+        self.fresh_pr.is_some()
+    }
 }
 
 /// The app as it applies to what is to be synced. Its config stays the user's, so a pull request changes no setting.

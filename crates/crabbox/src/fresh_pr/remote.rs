@@ -129,7 +129,7 @@ fn choose_url(name: &PullName, remotes: &[(&str, &str)]) -> Option<String> {
 }
 
 /// A URL up to its `owner/repo`, and that.
-fn split_repository(url: &str) -> Option<(&str, &str)> {
+pub fn split_repository(url: &str) -> Option<(&str, &str)> {
     let url = url.trim_end_matches('/').trim_end_matches(".git");
     Some(url.split_at(url.rmatch_indices(['/', ':']).nth(1)?.0 + 1))
 }

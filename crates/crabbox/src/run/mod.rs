@@ -3,6 +3,7 @@
 pub mod digest;
 mod evidence;
 mod fit;
+mod hydrate;
 mod invocation;
 mod live;
 mod local;
@@ -24,8 +25,10 @@ use crabbox_wire::{FailureKind, Result, RunId};
 
 use self::evidence::Witness;
 pub use self::evidence::settle_detached;
-pub use self::invocation::{entry, words_of};
+pub use self::hydrate::hydrate_only;
+pub use self::invocation::{add_identity, entry, is_allowed, is_secret_name, local_base, words_of};
 pub use self::live::sync_aside;
+pub use self::local::read as read_file;
 pub use self::needs::unmet_needs;
 pub use self::plan::Plan;
 pub use self::sharded::{Outcome, as_shard, snapshot};
@@ -33,7 +36,7 @@ use self::status::Status;
 pub use self::status::notice;
 pub use self::timing::Timing;
 use self::turn::Observers;
-pub use self::turn::{Turn, Watching, check_size};
+pub use self::turn::{Turn, Watching, check_size, sync_job};
 use crate::app::App;
 use crate::args::{RunArgs, StopAfter};
 use crate::lease::{Held, Owner};
@@ -141,6 +144,10 @@ fn take_and_release(
         None if args.keep_on_failure => StopAfter::Success,
         None => StopAfter::Always,
     };
+    // A box is not made for steps that cannot run.
+    if let Some(hydration) = plan.hydration.as_ref().filter(|_| held.is_new && held.is_made()) {
+        hydration.check(&held)?;
+    }
     let owner = held.provision(policy == StopAfter::Never, &interrupts).inspect_err(|_| {
         timing.leased(&held, Some(id));
         timing.interrupted_by = interrupts.first();

@@ -7,7 +7,8 @@ use crabbox_config::{Config, Layer, keys};
 use crabbox_wire::{FailureKind, Result};
 
 use super::evidence::Wanted;
-use super::invocation::{Invocation, entry, fill_only};
+use super::invocation::{self, Invocation, entry, fill_only};
+use crate::actions::{Allowed, Hydration, Recipe};
 use crate::app::App;
 use crate::args::RunArgs;
 
@@ -16,6 +17,8 @@ pub struct Plan {
     /// None with `--sync-only`.
     pub invocation: Option<Invocation>,
     pub wanted: Wanted,
+    /// None if the run takes the workspace's set-up as it finds it.
+    pub hydration: Option<Hydration>,
     /// The checkout that the user stands in, where our output folders go. `--fresh-pr` syncs another.
     pub home: PathBuf,
 }
@@ -41,7 +44,9 @@ impl Plan {
         let invocation = (!args.sync_only).then(|| Invocation::new(app, &config, preset, args)).transpose()?;
         let wanted = Wanted::new(app, &config, preset, invocation.as_ref(), args)?;
         wanted.check_outputs(&home)?;
-        Ok(Self { invocation, wanted, home })
+        let hydration = invocation.as_ref().filter(|_| args.hydrates()).map(|it| hydration(app, &config, it, args));
+        let hydration = hydration.transpose()?.flatten();
+        Ok(Self { invocation, wanted, hydration, home })
     }
 
     /// Fills a shard's placeholders in the command, its variables and the names of its reports.
@@ -49,6 +54,15 @@ impl Plan {
         self.invocation.iter_mut().for_each(|invocation| invocation.fill(values));
         self.wanted.reports.iter_mut().for_each(|report| *report = fill_only(values, report));
     }
+}
+
+/// It only reads the workflow's file, since every run comes here.
+fn hydration(app: &App, config: &Config, command: &Invocation, args: &RunArgs) -> Result<Option<Hydration>> {
+    let Some(recipe) = Recipe::read(app.root()?, config)? else { return Ok(None) };
+    let (patterns, mut variables) = (invocation::allowed(config, args), command.command.variables.clone());
+    variables.retain(|(name, _)| invocation::is_allowed(name, &patterns));
+    let (allowed, on_github) = (Allowed { patterns, variables }, args.on_github.clone());
+    Ok(Some(Hydration { configured: recipe.clone(), recipe, allowed, on_github, is_asked_for: false }))
 }
 
 /// A lease keeps the profile that it was made with.

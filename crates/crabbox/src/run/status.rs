@@ -37,6 +37,7 @@ pub struct Status {
     is_debug: bool,
     is_followed_by_json: bool,
     shows_variables: bool,
+    hydrates: bool,
     started: Instant,
     summary: Option<Summary>,
     progress: Option<ProgressBar>,
@@ -54,6 +55,7 @@ impl Status {
             is_debug: args.debug,
             is_followed_by_json: args.timing_json,
             shows_variables: !(args.allow_env.is_empty() && args.invocation.env_from_profile.is_empty()),
+            hydrates: args.hydrates() && app.config.get(&keys::ACTIONS_WORKFLOW).is_some(),
             started: Instant::now(),
             summary: None,
             progress: None,
@@ -68,7 +70,7 @@ impl Status {
         match event {
             Event::Opened(workdir, summary) => {
                 self.summary = summary;
-                self.lines(|| context(held, run, &workdir.to_string_lossy(), summary));
+                self.lines(|| context(held, run, &workdir.to_string_lossy(), summary, self.hydrates));
             }
             Event::Warning(warning) => warn(warning),
             Event::Connecting(line) => say(line),
@@ -184,7 +186,8 @@ impl Status {
             let [provider, lease, slug, run, kind, repo, workdir, idle] =
                 ["provider", "leaseId", "slug", "runId", "machineType", "repoPath", "workdir", "idleTimeout"].map(|name| timing.fact(name));
             let details = format!(
-                "run details provider={provider} lease={lease} slug={slug} run={run}{label} type={kind} repo={repo} workdir={workdir} actions=- stop_command={:?} idle_timeout={idle}",
+                "run details provider={provider} lease={lease} slug={slug} run={run}{label} type={kind} repo={repo} workdir={workdir} actions={} stop_command={:?} idle_timeout={idle}",
+                timing.fact("actionsRunUrl"),
                 held.stop_command(),
             );
             let complete = timing.command.map(|_| format!("command complete in {command} total={total}"));
@@ -246,7 +249,7 @@ pub fn notice(held: &Held, notice: Notice) {
     }
 }
 
-fn context(held: &Held, run: RunId, workdir: &str, summary: Option<Summary>) -> Vec<String> {
+fn context(held: &Held, run: RunId, workdir: &str, summary: Option<Summary>, hydrates: bool) -> Vec<String> {
     let (lease, host, config) = (&held.lease, &held.lease.address.host, &held.app.config);
     let is_local = held.provider.name() == "local";
     let mut lines = Vec::new();
@@ -264,7 +267,7 @@ fn context(held: &Held, run: RunId, workdir: &str, summary: Option<Summary>) -> 
             held.machine_type()
         ),
         format!("  ssh={} ip={host}", held.ssh_endpoint()),
-        format!("  workdir={workdir} workspace=raw actions=-"),
+        format!("  workdir={workdir} workspace={} actions=-", if hydrates { "actions" } else { "raw" }),
     ]);
     if let Some(Summary { candidate, dirty, .. }) = summary {
         let delta =

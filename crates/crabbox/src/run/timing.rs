@@ -17,6 +17,8 @@ pub struct Timing {
     /// The part of `lease` that went on waiting for a new box.
     pub boot: Duration,
     pub sync: Duration,
+    pub hydrate: Duration,
+    pub has_failed_to_hydrate: bool,
     pub command: Option<Duration>,
     /// The phases that the command named, after the time before the first.
     pub command_phases: Vec<(String, Duration)>,
@@ -41,6 +43,8 @@ impl Timing {
             lease,
             boot: Duration::ZERO,
             sync,
+            hydrate: Duration::ZERO,
+            has_failed_to_hydrate: false,
             command: None,
             command_phases: Vec::new(),
             steps: Vec::new(),
@@ -86,7 +90,7 @@ impl Timing {
 
     pub fn synced(&mut self, synced: &Synced, was_asked: bool) {
         let (phases, applied) = (synced.phases, &synced.applied);
-        self.sync = self.total() - self.lease;
+        self.sync = self.total() - self.lease - self.hydrate;
         self.sync_skipped = applied.written + applied.removed == 0;
         let skipped = self.sync_skipped.then_some(if was_asked { "no changes" } else { "--no-sync" });
         self.steps = vec![("ssh", phases.connect, None)];
@@ -174,6 +178,7 @@ impl Timing {
         };
         let blocked =
             ended.as_ref().err().filter(|_| self.interrupted_by.is_none()).map(|failure| match failure.kind {
+                _ if self.has_failed_to_hydrate => ("install", "unknown"),
                 FailureKind::Unreachable => ("ssh", "true"),
                 FailureKind::Sync => ("sync", "unknown"),
                 FailureKind::Usage | FailureKind::Credentials | FailureKind::NotFound => ("unknown", "false"),
@@ -188,6 +193,7 @@ impl Timing {
         self.note(json!({
             "leaseMs": nonzero(self.lease.saturating_sub(self.boot)),
             "bootstrapMs": nonzero(self.boot),
+            "hydrateMs": (!self.hydrate.is_zero()).then(|| millis(self.hydrate).max(1)),
             "syncMs": millis(self.sync),
             "syncPhases": (!self.steps.is_empty()).then(|| self.steps.iter().map(phase).collect::<Vec<_>>()),
             "syncSkipped": self.sync_skipped,

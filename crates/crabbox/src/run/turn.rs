@@ -8,7 +8,7 @@ use crabbox_config::keys;
 use crabbox_providers::Pipe;
 use crabbox_source::Limits;
 use crabbox_tree::TreeId;
-use crabbox_wire::{Command, Result, Run, RunId, Sharing, Stdin, Stream, Then, Verify, Viewer};
+use crabbox_wire::{Command, Result, Run, RunId, SetupUse, Sharing, Stdin, Stream, Then, Verify, Viewer};
 
 use super::evidence::{Harvest, Witness};
 use super::invocation::{self, Invocation};
@@ -53,14 +53,18 @@ impl Turn<'_> {
         witness.leased(self.held, timing);
         let held = self.held;
         let _in_use = held.app.store().mark_in_use(&held.lease);
-        let planned = plan.invocation.as_ref().map(|invocation| self.prepare(invocation));
+        let setup = plan.hydration.as_ref().map(|hydration| hydration.configured.recall(&held.app)).transpose()?;
+        let mut planned = plan.invocation.as_ref().map(|invocation| self.prepare(invocation));
+        for ((_, command), inputs) in planned.iter_mut().zip(&setup) {
+            command.setup = SetupUse::Require(inputs.settings);
+        }
         let is_local = matches!(held.provider.pipe(held.app.context(), &held.lease)?, Pipe::Local { .. });
         let then = match planned.clone() {
             Some((run, command)) if is_local => Then::Hold(run, command.setup),
             Some((run, command)) => Then::Run(run, command),
             None => Then::Nothing,
         };
-        let mut job = sync_job(held, self.args, self.id, then)?;
+        let mut job = SyncJob { setup, ..sync_job(held, self.args, self.id, then)? };
         witness.recorder.event("sync.started", "sync", "");
         let mut sync = |job| {
             let borrowed = held.borrow_with(Job::Sync(Box::new(job)), self.interrupts, &mut |event| {
@@ -74,7 +78,11 @@ impl Turn<'_> {
             borrowed
         };
         sharded::line_up(self, &mut job, &mut sync)?;
+        let hydration = plan.hydration.as_ref().map(|hydration| (hydration, job.clone()));
         let mut loan = sync(job)?;
+        if let Some((hydration, job)) = hydration {
+            loan = self.hydrate(hydration, job, loan, &mut Observers { status, timing, witness })?;
+        }
         let Done::Synced(synced) = loan.done.clone() else { unreachable!("a sync ends as one") };
         self.report_tree(synced.tree);
         timing.synced(&synced, !self.args.no_sync);

@@ -1,13 +1,15 @@
 //! `init`: a config that fits the project, and a guide for coding agents.
 
 pub mod detect;
+mod workflow;
 
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crabbox_wire::{FailureKind, Result};
 
 use self::detect::Toolchain;
+use crate::actions::Recipe;
 use crate::app::Surroundings;
 use crate::args::InitArgs;
 use crate::output;
@@ -30,7 +32,11 @@ pub fn init(args: &InitArgs) -> Result<()> {
     let root = crabbox_source::Location::find(&here).map_err(crabbox_client::source_failure)?.root;
     let toolchains = detect::toolchains(&root);
     let guide = GUIDE.replace("{{command}}", toolchains.first().map_or("make test", |first| &first.test));
-    let mut files = vec![(&args.config, config(&toolchains, args.detect))];
+    let written = args.workflow.as_ref().map(|path| PathBuf::from(Recipe::path_of(&path.to_string_lossy())));
+    let actions =
+        written.as_ref().map(|path| workflow::settings(&path.to_string_lossy())).or_else(|| workflow::propose(&root));
+    let mut files = vec![(&args.config, config(&toolchains, args.detect, actions.as_deref()))];
+    files.extend(written.iter().map(|path| (path, workflow::text(&toolchains))));
     files.extend(args.skill.iter().map(|path| (path, guide.clone())));
 
     if let Some((path, _)) = files.iter().find(|(path, _)| !args.force && root.join(path).symlink_metadata().is_ok()) {
@@ -52,6 +58,11 @@ pub fn init(args: &InitArgs) -> Result<()> {
         let path = root.join(&args.config);
         format!("CRABBOX_CONFIG={} crabbox", output::quoted(&[path.strip_prefix(&here).unwrap_or(&path)]))
     };
+    if let Some(actions) = &actions {
+        output::say(format_args!(
+            "{actions}check that, and before it runs on a host of your own, approve it with `{crabbox} trust`"
+        ));
+    }
     output::say(match &toolchains[..] {
         [] => format!("found no tests to run; try `{crabbox} run -- COMMAND`"),
         _ if args.detect => format!("next: `{crabbox} job run detected`"),
@@ -67,9 +78,10 @@ pub fn outside(manifest: &str, path: &str) -> String {
     crabbox_tree::Shown(line.as_bytes()).to_string()
 }
 
-fn config(toolchains: &[Toolchain], has_job: bool) -> String {
+fn config(toolchains: &[Toolchain], has_job: bool, actions: Option<&str>) -> String {
     let mut text =
         String::from("# Settings that everyone shares. Name your own box with `crabbox config set-host NAME`.\n\n");
+    text.extend(actions.map(|actions| format!("{actions}\n")));
     if !toolchains.is_empty() {
         text.push_str("presets:\n");
         for toolchain in toolchains {
@@ -84,6 +96,7 @@ fn config(toolchains: &[Toolchain], has_job: bool) -> String {
                 "\njobs:\n  detected:\n    shell: true\n    command: {}",
                 steps.collect::<Vec<_>>().join(" && ")
             );
+            text.extend(actions.map(|_| "    hydrate:\n      actions: true\n"));
         }
         text.push('\n');
     }

@@ -20,9 +20,10 @@ use crabbox_wire::{Command, FailureKind, Program, Result, SetupUse, Stdin, Varia
 use self::helpers::Helpers;
 pub use self::probe::requirements;
 use self::secrets::Hidden;
+pub use self::secrets::is_secret_name;
 use self::shell::Place;
 pub use self::template::{Values, fill_only};
-pub use self::variables::{add_identity, describe_variable, local_base};
+pub use self::variables::{add_identity, allowed, describe_variable, is_allowed, local_base};
 use crate::app::App;
 use crate::args::RunArgs;
 use crate::output::quoted;

@@ -36,10 +36,7 @@ pub fn gather(
     args: &RunArgs,
     hidden: &mut Hidden,
 ) -> Result<(Variables, Variables)> {
-    let profile = config.profile();
-    let from_profile = profile.filter(|_| config.layer(&keys::ENV_ALLOW) < Layer::Environment);
-    let from_profile = from_profile.map(|profile| profile.get(&profile::ENV_ALLOW)).unwrap_or_default();
-    let allowed = [config.get(&keys::ENV_ALLOW), from_profile, args.allow_env.clone()].concat();
+    let (profile, allowed) = (config.profile(), allowed(config, args));
     let (forwarded, from_files) = (matching(app, &allowed), read_files(args, &allowed)?);
     forwarded.iter().chain(&from_files).for_each(|(name, value)| hidden.add(name, value));
 
@@ -51,6 +48,13 @@ pub fn gather(
     written.iter().filter(|(name, _)| is_secret_name(name)).for_each(|(name, value)| hidden.add(name, value));
     let all: BTreeMap<_, _> = forwarded.into_iter().chain(written).chain(from_files.clone()).collect();
     Ok((all.into_iter().collect(), from_files))
+}
+
+/// Names and `PREFIX*` patterns.
+pub fn allowed(config: &Config, args: &RunArgs) -> Vec<String> {
+    let from_profile = config.profile().filter(|_| config.layer(&keys::ENV_ALLOW) < Layer::Environment);
+    let from_profile = from_profile.map(|profile| profile.get(&profile::ENV_ALLOW)).unwrap_or_default();
+    [config.get(&keys::ENV_ALLOW), from_profile, args.allow_env.clone()].concat()
 }
 
 fn read_files(args: &RunArgs, allowed: &[String]) -> Result<Variables> {
@@ -97,7 +101,7 @@ pub fn matching(app: &App, patterns: &[impl AsRef<str>]) -> Variables {
     allowed.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
-fn is_allowed(name: &OsStr, patterns: &[impl AsRef<str>]) -> bool {
+pub fn is_allowed(name: &OsStr, patterns: &[impl AsRef<str>]) -> bool {
     patterns.iter().map(|pattern| pattern.as_ref().trim()).any(|pattern| match pattern.strip_suffix('*') {
         Some(prefix) => !prefix.is_empty() && name.as_bytes().starts_with(prefix.as_bytes()),
         None => name == pattern,
