@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use crabbox_tree::{Context, RelPath};
-use crabbox_wire::{self as wire, FailureKind, Reply, Run, Site, Then, Variables, Viewer};
+use crabbox_wire::{self as wire, FailureKind, Reply, Run, Then, Viewer};
 
 use super::{Agent, End};
 use crate::supervisor::{self, Launch, Progress, Supervisor};
