@@ -11,6 +11,8 @@ use crate::managed;
 use crate::refusal::{Answer, allowing, wait_for};
 
 pub const NOT_FOUND: &str = "InvalidGroup.NotFound";
+/// More than a launch adds, and few enough not to delay it.
+const MOST_SWEPT: usize = 5;
 
 type Rules = BTreeSet<(u16, String)>;
 
@@ -65,6 +67,14 @@ impl Group {
             }
         }
         Ok(wanted != self.rules)
+    }
+
+    /// An instance that ends itself leaves its group behind, and a region holds only so many. No lease needs its group
+    /// past its time to live, and EC2 keeps one that is in use.
+    pub fn sweep(ec2: &Ec2) -> Answer<()> {
+        let is_over =
+            |group: &&Self| managed::labelled_lease("aws", &group.labels).is_some_and(|lease| lease.is_past_ttl());
+        Self::ours(ec2, None)?.iter().filter(is_over).take(MOST_SWEPT).try_for_each(|group| group.delete(ec2).map(drop))
     }
 
     /// False while an instance still uses it.

@@ -64,6 +64,8 @@ impl<'a> Launch<'a> {
         let (plan, image) = (self.plan, self.image(ec2)?);
         let mut group = plan.group.clone().unwrap_or_default();
         if let Some(ingress) = &self.ingress {
+            // This is housekeeping, so its failure is no reason to refuse a lease.
+            let _ = Group::sweep(ec2);
             let made = Group::make(ec2, &self.lease, plan.subnet.as_deref())?;
             made.admit(ec2, ingress)?;
             group = made.id;

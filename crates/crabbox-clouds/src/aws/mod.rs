@@ -30,6 +30,8 @@ use crate::{keys, managed};
 const REGIONS: &str = "regions";
 /// How long a release looks for what an unfinished launch may have made, which EC2 may not list at once.
 const SETTLING: Duration = Duration::from_secs(2);
+/// This many looks take about 3 s.
+const LONG_WAIT: u32 = 6;
 
 pub struct Aws;
 
@@ -119,7 +121,16 @@ impl Provider for Aws {
         }
         let (id, regions) =
             (managed::plain_word("a lease id", lease.id.as_str())?, Ec2::connect(context, &regions_of(lease))?);
-        let sweep = || in_each(&regions, |ec2| wait_for(context, "the instance to terminate", || clear(ec2, id)));
+        let mut looks = 0;
+        let mut look = |ec2: &Ec2| {
+            let cleared = clear(ec2, id)?;
+            looks += u32::from(cleared.is_none());
+            if cleared.is_none() && looks == LONG_WAIT {
+                (context.announce)("the instance is terminating; waiting to delete its security group");
+            }
+            Ok(cleared)
+        };
+        let mut sweep = || in_each(&regions, |ec2| wait_for(context, "the instance to terminate", || look(ec2)));
         if !sweep()?.contains(&true) && is_recent(lease) {
             context.pause(SETTLING)?;
             sweep()?;

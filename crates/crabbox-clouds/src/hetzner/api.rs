@@ -148,6 +148,7 @@ pub struct Action {
 #[derive(Deserialize)]
 pub struct Resource {
     pub id: u64,
+    pub name: String,
     #[serde(default)]
     pub labels: Labels,
     #[serde(default)]

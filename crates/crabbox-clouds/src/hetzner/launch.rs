@@ -74,7 +74,8 @@ fn finish(api: &Api, action: Action) -> Answer<Action> {
     })
 }
 
-fn upload_key(api: &Api, lease: &Lease) -> Answer<u64> {
+/// Gives the name that the project knows it by.
+fn upload_key(api: &Api, lease: &Lease) -> Answer<String> {
     let public_key = lease.address.public_key.as_deref().unwrap_or_default();
     let request =
         json!({"name": names::key(&lease.id), "public_key": public_key, "labels": managed::labels(lease, None)});
@@ -82,9 +83,9 @@ fn upload_key(api: &Api, lease: &Lease) -> Answer<u64> {
         // The project holds each key once, and a key that a coordinator was given may be there for another reason.
         Err(refusal) if refusal.code == "uniqueness_error" => {
             let is_same = |key: &Resource| key.public_key.split(' ').nth(1) == public_key.split(' ').nth(1);
-            api.list("ssh_key", &[])?.into_iter().find(is_same).map(|key| key.id).ok_or(refusal)
+            api.list("ssh_key", &[])?.into_iter().find(is_same).map(|key| key.name).ok_or(refusal)
         }
-        reply => Ok(field::<Resource>(&reply?, "ssh_key")?.id),
+        reply => Ok(field::<Resource>(&reply?, "ssh_key")?.name),
     }
 }
 

@@ -95,13 +95,20 @@ impl Provider for Hetzner {
             return Ok(());
         }
         let (api, id) = (Api::new(context)?, Some(managed::plain_word("a lease id", lease.id.as_str())?));
-        let delete_all = |kind| api.ours::<Resource>(kind, id)?.iter().try_for_each(|found| api.delete(kind, found.id));
+        let delete_all = |kind| {
+            let found = api.ours::<Resource>(kind, id)?;
+            found.iter().try_for_each(|found| api.delete(kind, found.id)).map(|()| found.len())
+        };
+        let mut servers = 0;
         // The server goes first, since it is what costs. Its firewall stays in use for a moment longer.
         wait_for(context, "the server's firewall to come free", || {
-            delete_all("server")?;
+            servers += delete_all("server")?;
             allowing("resource_in_use", delete_all("firewall"))
         })?;
-        delete_all("ssh_key")?;
+        if delete_all("ssh_key")? + servers == 0 && !lease.machine.id.is_empty() {
+            let name = &lease.machine.name;
+            (context.announce)(&format!("{name} is gone already, unless it is in another project than this token's"));
+        }
         keys::forget(context, lease)
     }
 

@@ -2,6 +2,8 @@
 # shellcheck shell=sh
 readlink /proc/self/ns/net >network
 busybox ip link set lo up
+# Copied here, since a file that the test process wrote may still be open in a fork of it, and could not be run.
+[ -d root ] || cp -a image root
 cd root
 mkdir -p dev proc sys run tmp var/tmp etc/alternatives local/bin
 chmod 1777 tmp var/tmp

@@ -47,7 +47,7 @@ impl Boxes {
         self.booted += 1;
         let address = Ipv4Addr::from(0x7f4d_0000 + self.booted).to_string();
         if !self.is_closed {
-            cloud_init::prepare(&self.disk(&address), user_data);
+            cloud_init::prepare(&self.folder.at(&address).at("image"), user_data);
             self.power_on(&address, rules);
         }
         address

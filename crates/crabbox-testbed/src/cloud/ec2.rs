@@ -11,8 +11,8 @@ use super::http::{Reply, Request};
 use super::moto::Account;
 use super::{Call, Mishap, Service, form};
 
-pub const KEY_ID: &str = "FAKEACCESSKEY";
-pub const SECRET: &str = "fake-secret-key";
+const KEY_ID: &str = "FAKEACCESSKEY";
+const SECRET: &str = "fake-secret-key";
 
 type Answer = (u16, String);
 
@@ -62,6 +62,7 @@ impl Service for Ec2 {
             headers,
             path,
             body,
+            reply: String::new(),
         }
     }
 
@@ -96,6 +97,8 @@ impl Service for Ec2 {
             let xml = self.account.call(region, &json!({"Action": action})).1;
             resources.extend(texts(&xml, tag).filter(|name| *name != "default").map(|name| format!("{kind} {name}")));
         }
+        // A disk is named again in its attachment.
+        resources.dedup();
         resources
     }
 }
@@ -185,9 +188,10 @@ impl Ec2 {
 impl Instance {
     fn rewrite(&self, xml: &str) -> String {
         let mut xml = xml.replace(&format!(">{}<", self.invented_address), &format!(">{}<", self.address));
-        if let (Some(code), Some(start)) = (self.failure, xml.find(&self.id)) {
-            let rest = xml.split_off(start);
-            xml += &rest.replacen("<code>Client.UserInitiatedShutdown", &format!("<code>{code}"), 1);
+        // moto writes an instance's reason before its id.
+        let (usual, id) = ("<code>Client.UserInitiatedShutdown", xml.find(&format!("<instanceId>{}", self.id)));
+        if let (Some(code), Some(start)) = (self.failure, id.and_then(|id| xml[..id].rfind(usual))) {
+            xml.replace_range(start..start + usual.len(), &format!("<code>{code}"));
         }
         xml
     }

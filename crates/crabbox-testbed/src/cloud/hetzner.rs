@@ -35,7 +35,15 @@ impl Service for Hetzner {
         let steps = route.trim_start_matches("/v1").split('/');
         let steps: Vec<_> = steps.map(|step| if step.parse::<u64>().is_ok() { "{id}" } else { step }).collect();
         let parameters = serde_json::from_str(&body).unwrap_or_else(|_| form(query));
-        Call { action: format!("{method} {}", steps.join("/")), region: String::new(), parameters, headers, path, body }
+        Call {
+            action: format!("{method} {}", steps.join("/")),
+            region: String::new(),
+            parameters,
+            headers,
+            path,
+            body,
+            reply: String::new(),
+        }
     }
 
     fn answer(&mut self, call: &Call, mishap: Option<Mishap>, boxes: &mut Boxes) -> Reply {
@@ -122,11 +130,10 @@ impl Hetzner {
     fn server(&self, call: &Call, boots: bool, boxes: &mut Boxes) -> Result<Json, &'static str> {
         let (name, location, user_data) = (call.get("server_type"), call.get("location"), call.get("user_data"));
         let firewall = call.parameters["firewalls"][0]["firewall"].as_u64().unwrap_or(0);
-        let key = call.parameters["ssh_keys"][0].as_u64().unwrap_or(0);
-        let exists = |kind: &str, id| self.objects.contains_key(&(kind.into(), id));
+        let has_key = self.all("ssh_key").any(|key| key["name"] == call.parameters["ssh_keys"][0]);
         let fits =
             is_label(call.get("name")) && user_data.len() <= 32 * 1024 && TYPES.split(' ').any(|known| known == name);
-        if !(fits && exists("firewall", firewall) && exists("ssh_key", key)) {
+        if !(fits && has_key && self.all("firewall").any(|found| found["id"] == firewall)) {
             return Err("invalid_input");
         }
         let ip = if boots { boxes.boot(user_data, self.rules(firewall)) } else { "127.77.0.0".into() };

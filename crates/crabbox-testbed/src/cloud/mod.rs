@@ -29,6 +29,8 @@ pub struct Call {
     pub headers: BTreeMap<String, String>,
     pub path: String,
     pub body: String,
+    /// Empty until it has been answered.
+    pub reply: String,
 }
 
 impl Call {
@@ -197,9 +199,12 @@ impl State {
         if request.path == "/address" {
             return Reply::Send(200, format!("{}\n", self.boxes.caller()));
         }
-        let call = self.service.read(request);
+        let mut call = self.service.read(request);
         let mishap = self.interceptors.iter_mut().find_map(|interceptor| interceptor(&call));
         let reply = self.service.answer(&call, mishap, &mut self.boxes);
+        if let Reply::Send(_, body) = &reply {
+            call.reply.clone_from(body);
+        }
         self.calls.push(call);
         match mishap {
             Some(Mishap::LoseReply) => Reply::Close,

@@ -118,6 +118,20 @@ fn a_repeat_that_cannot_see_the_instance_yet_launches_no_other() {
 }
 
 #[test]
+fn a_launch_removes_the_groups_of_leases_that_are_long_over() {
+    let account = Account::aws();
+    boto(
+        &account,
+        "for name, maker, began in [('over', 'crabbox', 1), ('foreign', 'other', 1), ('new', 'crabbox', 4000000000)]:
+    tags = dict(crabbox='true', created_by=maker, lease='cbx_0123456789ab', created_at=began, ttl_secs=9, idle_timeout_secs=9)
+    tags = dict(ResourceType='security-group', Tags=[dict(Key=key, Value=str(tags[key])) for key in tags])
+    ec2.create_security_group(GroupName=name, Description='x', TagSpecifications=[tags])",
+    );
+    account.app.run(&[], "true").succeeds();
+    assert_eq!(account.cloud.leftovers(), ["group foreign", "group new"]);
+}
+
+#[test]
 fn what_is_not_visible_yet_is_awaited() {
     let account = Account::aws();
     account.befall("AuthorizeSecurityGroupIngress", 2, Mishap::Refuse("InvalidGroup.NotFound"));

@@ -1,6 +1,6 @@
 //! What only Hetzner does.
 
-use crabbox_testbed::{Mishap, wait_until};
+use crabbox_testbed::Mishap;
 
 use crate::account::Account;
 
@@ -100,9 +100,6 @@ fn a_server_that_is_off_is_reported_and_a_later_command_deletes_it() {
     account.app.with_env("CRABBOX_NO_KEEPER", "1").run(&["--id", &lease.id], "true").fails(4, &["its server is off"]);
 
     account.bed.home().sh("find . -path '*/leases/*.json' -exec touch -d '2 hours ago' {} +");
-    wait_until("a command deletes the server", || {
-        account.crabbox("config path").succeeds();
-        account.cloud.leftovers().is_empty()
-    });
+    account.crabbox("config path").succeeds().says("deleted expired lease");
     account.assert_clean("after reaping");
 }

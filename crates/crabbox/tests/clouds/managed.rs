@@ -28,9 +28,8 @@ fn a_run_leases_a_box_and_leaves_nothing(account: Account) {
     account.assert_clean("after the run");
 }
 
-fn a_warm_lease_needs_no_credentials_and_no_calls(account: Account) {
+fn a_warm_lease_needs_no_credentials_and_no_calls(mut account: Account) {
     // ssh reads spaces in some of its options as separators.
-    let mut account = account;
     account.set("XDG_CONFIG_HOME", &format!("{}/Application Support", account.bed.home().path().display()));
     let lease = account.warmup("");
     account.cloud.reset();
@@ -133,7 +132,9 @@ fn a_box_that_is_still_booting_is_awaited(account: Account) {
     account.cloud.set_booting(true);
     let run = account.app.spawn_run(&[], "cat a.txt");
     let question = account.either("GET /firewalls", "DescribeSecurityGroups");
-    wait_until("the client asks what is wrong", || !account.calls(question).is_empty());
+    wait_until("the client asks what is wrong", || {
+        account.cloud.calls().iter().skip_while(|call| call.launches().is_none()).any(|call| call.action == question)
+    });
     account.cloud.set_booting(false);
     run.finish().succeeds().prints("one\n").omits("now lets in");
 }
