@@ -13,12 +13,15 @@
 //! Everything lives in one scratch folder and on loopback. The box is a real `sshd` in a private mount namespace,
 //! which takes Linux, and either root or unprivileged user namespaces. Any failure panics, as befits a test.
 
+mod api;
 mod checkout;
 mod cloud;
 pub mod containers;
+mod coordinator;
 mod link;
 mod mapped;
 mod noise;
+mod postgres;
 mod processes;
 mod running;
 mod sshd;
@@ -27,11 +30,14 @@ mod testbed;
 mod tree;
 mod wait;
 
+pub use api::{Api, Control, Reply};
 pub use checkout::Checkout;
 pub use cloud::{Call, Cloud, Mishap};
+pub use coordinator::{ADMIN_TOKEN, Coordinator, Database};
 pub use link::{Direction, Fault, Link, Traffic};
 pub use mapped::MappedByte;
 pub use noise::noise;
+pub use postgres::Postgres;
 pub use processes::{Process, Role};
 pub use running::{Outcome, Running};
 pub use rustix::process::Signal;

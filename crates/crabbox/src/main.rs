@@ -88,6 +88,7 @@ fn execute(program: Program, arguments: &[OsString]) -> Result<ExitCode> {
         Command::Ssh(args) => commands::ssh(load()?, &args),
         Command::Cleanup(args) => commands::cleanup(load()?, &args),
         Command::Config(command) => commands::config(load, &command),
+        Command::Coordinator(command) => commands::coordinator(&command),
         Command::Trust(args) => commands::trust(program.clone(), &args),
         Command::Agent(command) => agents::agent(&program, &command),
         Command::Version => output::print(format!("crabbox {}\n", env!("CARGO_PKG_VERSION"))),

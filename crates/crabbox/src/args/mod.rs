@@ -104,6 +104,9 @@ pub enum Command {
     Config(ConfigCommand),
     /// Approve the hosts, paths, variables and workflow steps that this repository's config names
     Trust(TrustArgs),
+    /// Run a team's server
+    #[command(subcommand)]
+    Coordinator(crate::commands::CoordinatorCommand),
     /// Manage the agents that are uploaded to boxes
     #[command(subcommand)]
     Agent(crate::agents::AgentCommand),

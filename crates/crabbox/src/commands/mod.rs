@@ -3,6 +3,7 @@
 mod attach;
 pub mod cache;
 mod config;
+mod coordinator;
 mod doctor;
 mod init;
 mod job;
@@ -16,6 +17,7 @@ mod workspaces;
 
 pub use self::attach::{RunName, Whereabouts, attach, cancel};
 pub use self::config::{config, trust};
+pub use self::coordinator::{CoordinatorCommand, coordinator};
 pub use self::doctor::doctor;
 pub use self::init::init;
 pub use self::job::job;
