@@ -8,7 +8,7 @@ use crate::managed::plain_word;
 
 type Table = [(&'static str, &'static str); 6];
 
-const HETZNER: Table = [
+pub const HETZNER: Table = [
     ("tiny", "ccx13 cpx22 cx23"),
     ("small", "ccx23 cpx32 cx33"),
     ("standard", "ccx33 cpx62 cx53"),
@@ -56,8 +56,15 @@ pub fn hetzner(config: &Config) -> Result<Candidates> {
 }
 
 pub fn aws(config: &Config) -> Result<Candidates> {
-    let table = if config.get(&keys::ARCHITECTURE) == Architecture::Arm64 { &AWS_ARM64 } else { &AWS_AMD64 };
-    choose(config, table, is_graviton)
+    choose(config, aws_table(config), is_graviton)
+}
+
+pub fn aws_table(config: &Config) -> &'static Table {
+    if config.get(&keys::ARCHITECTURE) == Architecture::Arm64 { &AWS_ARM64 } else { &AWS_AMD64 }
+}
+
+pub fn sizes(table: &Table) -> Vec<(&'static str, String)> {
+    table.map(|(class, types)| (class, types.into())).into()
 }
 
 fn choose(config: &Config, table: &Table, is_arm: fn(&str) -> bool) -> Result<Candidates> {

@@ -11,7 +11,7 @@ use ipnet::{IpNet, Ipv4Net};
 use ureq::config::IpFamily;
 use ureq::http::Request;
 
-use crate::refusal::retry;
+use crate::refusal::{Refusal, retry};
 use crate::{SOURCES, http, managed};
 
 /// With two ports, this fills the 60 rules that a security group holds by default.
@@ -78,9 +78,9 @@ fn own_address(context: Context) -> Result<Ipv4Addr> {
         reply.body().trim().parse().map_err(|_| http::unexpected(&url, &reply))
     };
     retry(context, ask).map_err(|refusal| {
-        FailureKind::Other
-            .because(format!("cannot learn your public address, which alone may connect: {}", refusal.message))
-            .hint("name it in `aws.sshCIDRs` or `hetzner.sshCIDRs`, or set `ssh.addressURL` to another service")
+        let message = format!("cannot learn your public address, which alone may connect: {}", refusal.message);
+        let hint = "name it in `aws.sshCIDRs` or `hetzner.sshCIDRs`, or set `ssh.addressURL` to another service";
+        Refusal { message, ..refusal }.hint(hint).into()
     })
 }
 

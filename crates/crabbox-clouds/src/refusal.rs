@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crabbox_providers::Context;
 use crabbox_tree::Shown;
-use crabbox_wire::{Failure, FailureKind};
+use crabbox_wire::{Cause, Failure, FailureKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
@@ -78,7 +78,10 @@ impl From<Refusal> for Failure {
             Reason::Busy => (FailureKind::Other, Some("try again in a minute")),
             _ => (FailureKind::Other, None),
         };
-        Self { hint: refusal.hint.or(usual_hint).map(Into::into), ..kind.because(refusal.message) }
+        // What may pass by itself does not end the wait for a box.
+        let cause =
+            if matches!(refusal.reason, Reason::Busy | Reason::Unanswered) { Cause::Link } else { Cause::Other };
+        Self { hint: refusal.hint.or(usual_hint).map(Into::into), cause, ..kind.because(refusal.message) }
     }
 }
 

@@ -24,7 +24,7 @@ use self::plan::Plan;
 use crate::ingress::Ingress;
 use crate::moves::Moves;
 use crate::refusal::{Answer, Reason, Refusal, wait_for};
-use crate::{keys, managed};
+use crate::{classes, keys, managed};
 
 /// In a machine's details: the regions that may hold something of the lease's, with commas between.
 const REGIONS: &str = "regions";
@@ -42,6 +42,10 @@ impl Provider for Aws {
 
     fn flags(&self) -> &'static [&'static str] {
         &["class", "type", "arch", "os", "market", "network", "ssh-port"]
+    }
+
+    fn sizes(&self, context: Context) -> Vec<(&'static str, String)> {
+        classes::sizes(classes::aws_table(context.config))
     }
 
     fn check(&self, context: Context) -> Result<String> {

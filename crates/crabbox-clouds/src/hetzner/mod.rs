@@ -28,6 +28,10 @@ impl Provider for Hetzner {
         &["class", "type", "arch", "os", "network", "ssh-port"]
     }
 
+    fn sizes(&self, _: Context) -> Vec<(&'static str, String)> {
+        classes::sizes(&classes::HETZNER)
+    }
+
     fn check(&self, context: Context) -> Result<String> {
         let servers = Api::new(context)?.ours::<Server>("server", None)?;
         Ok(format!("the token works, and the project has {} of our servers", servers.len()))

@@ -4,7 +4,7 @@
 use std::fs;
 
 use crabbox_testbed::containers::{Namespace, Podman};
-use crabbox_testbed::{BoxSpec, Checkout, Fault, Outcome, Running, Testbed, wait_until};
+use crabbox_testbed::{BoxSpec, Checkout, Cloud, Fault, Mishap, Outcome, Running, Testbed, wait_until};
 use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_crabbox");
@@ -13,7 +13,7 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_crabbox");
 macro_rules! conformance {
     ($($test:ident),+ $(,)?) => {
         $(mod $test {
-            $crate::site::conformance!(@each $test: local ssh exec_host exec_leasing podman cluster);
+            $crate::site::conformance!(@each $test: local ssh exec_host exec_leasing podman cluster hetzner aws);
         })+
     };
     (@each $test:ident: $($site:ident)+) => {
@@ -145,6 +145,43 @@ impl Boxes for Namespace {
 pub fn cluster() -> Site {
     let mut bed = Testbed::privileged(BINARY);
     Site::new("kubernetes", true, Namespace::attach(&mut bed), bed)
+}
+
+struct Account {
+    cloud: Cloud,
+    is_aws: bool,
+}
+
+impl Boxes for Account {
+    /// A security group outlives an instance that ends itself. The tests of the clouds follow those.
+    fn leftovers(&self) -> Vec<String> {
+        self.cloud.leftovers().into_iter().filter(|resource| !resource.starts_with("group ")).collect()
+    }
+
+    fn lingers(&self) -> bool {
+        !self.is_aws
+    }
+
+    fn sabotage(&self, site: &Site) -> (Checkout, &'static str) {
+        let code = if self.is_aws { "VcpuLimitExceeded" } else { "resource_limit_exceeded" };
+        self.cloud.intercept(move |call| call.launches().map(|_| Mishap::Refuse(code)));
+        (site.app.clone(), code)
+    }
+}
+
+pub fn hetzner() -> Site {
+    cloud("hetzner", Cloud::hetzner)
+}
+
+pub fn aws() -> Site {
+    cloud("aws", Cloud::aws)
+}
+
+fn cloud(provider: &'static str, start: fn(&Testbed) -> Cloud) -> Site {
+    let mut bed = Testbed::local(BINARY);
+    let cloud = start(&bed);
+    cloud.attach(&mut bed);
+    Site::new(provider, true, Account { cloud, is_aws: provider == "aws" }, bed)
 }
 
 impl Site {
