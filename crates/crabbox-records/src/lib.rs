@@ -35,7 +35,7 @@ pub mod tables;
 
 pub use database::Limits;
 pub use error::{Error, Result};
-pub use log::{Chunk, Log, MAX_LOG_BYTES, Stream};
+pub use log::{Chunk, Log, MAX_LOG_BYTES, Stream, last_lines};
 pub use model::{Event, FailedTest, FailureKind, Record, Results, Run, State};
 pub use queue::{Entry, Queue, Queued};
 pub use recorder::Recorder;

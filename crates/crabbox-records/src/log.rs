@@ -48,11 +48,7 @@ impl Log {
 
     /// The last `count` lines.
     pub fn tail(&self, count: usize) -> Vec<u8> {
-        let mut text = self.text();
-        let ends = memchr::memrchr_iter(b'\n', &text[..text.len().saturating_sub(1)]);
-        let start = ends.take(count).enumerate().last().filter(|(index, _)| index + 1 == count);
-        text.drain(..start.map_or(0, |(_, end)| end + 1));
-        text
+        last_lines(self.text(), count)
     }
 
     /// A run's other events and its output, as one sequence.
@@ -107,6 +103,13 @@ impl Log {
             })
         })
     }
+}
+
+pub fn last_lines(mut text: Vec<u8>, count: usize) -> Vec<u8> {
+    let ends = memchr::memrchr_iter(b'\n', &text[..text.len().saturating_sub(1)]);
+    let start = ends.take(count).enumerate().last().filter(|(index, _)| index + 1 == count);
+    text.drain(..start.map_or(0, |(_, end)| end + 1));
+    text
 }
 
 /// The newest output past a log's first half. Two buffers take turns, so a flood costs one copy and no allocation.

@@ -50,7 +50,7 @@ pub struct Filter<'a> {
 }
 
 impl Filter<'_> {
-    pub(crate) fn admits(&self, run: &Run) -> bool {
+    pub fn admits(&self, run: &Run) -> bool {
         let is = |wanted: Option<&str>, actual: &str| wanted.is_none_or(|wanted| wanted == actual);
         (is(self.lease, &run.lease_id) || is(self.lease, &run.slug))
             && is(self.owner, &run.owner)

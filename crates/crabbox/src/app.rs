@@ -68,6 +68,8 @@ pub struct App {
     pub is_lasting: bool,
     /// The run is one of several.
     pub shard: Option<Arc<Shard>>,
+    /// The client and the key of a workspace that was prepared for this checkout from elsewhere.
+    pub borrowed_workspace: Option<(String, String)>,
 }
 
 impl App {
@@ -79,7 +81,7 @@ impl App {
     pub fn unapproved(program: Program) -> Result<(Self, Approval)> {
         let around = Surroundings::current()?;
         let Loaded { config, root, approval, .. } = around.read_config()?;
-        Ok((Self { around, program, config, root, is_lasting: false, shard: None }, approval))
+        Ok((Self { around, program, config, root, is_lasting: false, shard: None, borrowed_workspace: None }, approval))
     }
 
     /// With the config as it is now.
@@ -186,6 +188,7 @@ impl App {
         let key = workspace_key(&client, root);
         let index_file = self.index_file(&key);
         let key = self.shard.iter().fold(key, |key, shard| shard.workspace_key(key));
+        let (client, key) = self.borrowed_workspace.clone().unwrap_or((client, key));
         Ok(Source { root: root.into(), settings: self.settings()?, index_file, client, key })
     }
 

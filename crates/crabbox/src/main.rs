@@ -1,7 +1,7 @@
 //! `crabbox` runs a command on a remote box against your dirty checkout.
 //!
 //! This crate is the user's side of it: flags, the environment and the terminal. The same program is also the keeper,
-//! the agent of the `local` provider, and ssh's prompt helper.
+//! the agent of the `local` provider, the uploader to a coordinator, and ssh's prompt helper.
 
 mod actions;
 mod agents;
@@ -14,6 +14,7 @@ mod output;
 mod providers;
 mod run;
 mod shard;
+mod team;
 mod watch;
 
 use std::ffi::OsString;
@@ -30,11 +31,13 @@ fn main() -> ExitCode {
         output::error(&FailureKind::Other.because(format!("internal error: {panic}")).hint("this is a bug in crabbox"));
     }));
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    match std::panic::catch_unwind(|| dispatch(&arguments)) {
+    let code = match std::panic::catch_unwind(|| dispatch(&arguments)) {
         Ok(Ok(code)) => code,
         Ok(Err(failure)) => output::error(&failure).into(),
         Err(_) => ExitCode::FAILURE,
-    }
+    };
+    team::finish();
+    code
 }
 
 fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
@@ -44,6 +47,12 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
         [role, rest @ ..] if role == "__agent" => return Ok(crabbox_agent::main(&program.agent_launcher(), rest)),
         [role, socket, root] if role == "__keeper" => {
             keeper::serve(program, Path::new(socket), Path::new(root)).map_err(other)?
+        }
+        [role, state] if role == "__uploader" => team::serve(Path::new(state)).map_err(other)?,
+        [role, here, run] if role == "__follower" => {
+            keeper::close_inherited_files();
+            std::env::set_current_dir(here).map_err(other)?;
+            return execute(program, &["attach".into(), run.clone()]);
         }
         _ => match askpass::answer(arguments) {
             Some(answered) => answered.map_err(other)?,
@@ -89,6 +98,7 @@ fn execute(program: Program, arguments: &[OsString]) -> Result<ExitCode> {
         Command::Cleanup(args) => commands::cleanup(load()?, &args),
         Command::Config(command) => commands::config(load, &command),
         Command::Coordinator(command) => commands::coordinator(&command),
+        Command::Team(command) => team::execute(load()?, &command),
         Command::Trust(args) => commands::trust(program.clone(), &args),
         Command::Agent(command) => agents::agent(&program, &command),
         Command::Version => output::print(format!("crabbox {}\n", env!("CARGO_PKG_VERSION"))),

@@ -29,7 +29,8 @@ pub fn by_name(written: &str) -> Result<&'static dyn Provider> {
 /// The provider that the config asks for. A host implies `ssh`, unless a layer at least as strong names a provider.
 /// With neither, `exec.connect` implies `exec`.
 pub fn select(config: &Config) -> Result<&'static dyn Provider> {
-    match config.get(&keys::PROVIDER) {
+    let of_the_team = || config.get(&keys::BROKER_PROVIDER).filter(|_| crate::team::is_set(config));
+    match config.get(&keys::PROVIDER).or_else(of_the_team) {
         _ if config.layer(&keys::STATIC_HOST) > config.layer(&keys::PROVIDER) => Ok(&Ssh),
         Some(name) => by_name(&name),
         None if config.origin(&keys::EXEC_CONNECT).is_some() => Ok(&Exec),

@@ -55,7 +55,7 @@ pub enum Command {
     Shard(Box<crate::shard::ShardArgs>),
     /// Replay and follow a run, and exit with its code; Ctrl-C leaves it running
     #[command(after_help = "Example:\n  crabbox attach \"$(crabbox run --detach -- make test)\"")]
-    Attach(crate::commands::RunName),
+    Attach(crate::commands::AttachArgs),
     /// End a run
     #[command(after_help = "Example:\n  crabbox cancel run_0123456789ab")]
     Cancel(crate::commands::RunName),
@@ -95,6 +95,8 @@ pub enum Command {
     Cache(crate::commands::cache::CacheCommand),
     /// List where boxes can come from
     Providers(crate::commands::ProvidersArgs),
+    #[command(flatten)]
+    Team(crate::team::TeamCommand),
     /// Write a config that fits this project, and a guide for coding agents
     Init(InitArgs),
     /// Check everything that a run depends on, and say how to fix it
@@ -237,6 +239,8 @@ pub enum ConfigCommand {
     },
     /// Print the path of your own config file
     Path,
+    /// Set your team's coordinator in your own config file
+    SetBroker(crate::team::SetBrokerArgs),
     /// Remember a host for this checkout, outside the repository
     SetHost {
         /// As you would give it to ssh
@@ -301,7 +305,7 @@ pub fn parse_run(words: &[OsString]) -> Result<RunArgs> {
     Ok(*args)
 }
 
-fn positive(text: &str) -> Result<usize> {
+pub fn positive(text: &str) -> Result<usize> {
     text.parse()
         .ok()
         .filter(|&number| number > 0)

@@ -10,6 +10,9 @@ pub struct HistoryArgs {
     /// Only runs of this checkout
     #[arg(long)]
     pub here: bool,
+    /// Only this machine's own records, even if a coordinator is set
+    #[arg(long)]
+    pub local: bool,
     /// Only runs on this lease, by id or slug
     #[arg(long, value_name = "LEASE")]
     pub lease: Option<String>,

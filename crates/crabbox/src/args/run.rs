@@ -99,6 +99,8 @@ pub struct RunArgs {
     pub stop_after: Option<StopAfter>,
     #[command(flatten)]
     pub lease: LeaseFlags,
+    #[command(flatten)]
+    pub pool: crate::team::PoolFlags,
 }
 
 impl RunArgs {

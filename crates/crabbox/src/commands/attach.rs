@@ -10,15 +10,16 @@ use crabbox_config::keys;
 use crabbox_providers::Lease;
 use crabbox_records::{Chunk, Store};
 use crabbox_tree::sys;
-use crabbox_wire::{FailureKind, Result, RunId, Stdin, Stream, Viewer};
+use crabbox_wire::{Failure, FailureKind, Result, RunId, Stdin, Stream, Viewer};
 
 use crate::app::App;
 use crate::lease::Held;
-use crate::output;
 use crate::run::settle_detached;
+use crate::{output, team};
 
 /// As long as a box keeps a detached run's output.
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct RunName {
@@ -28,20 +29,24 @@ pub struct RunName {
     /// The same, as a flag
     #[arg(long, value_name = "RUN", conflicts_with = "name")]
     id: Option<RunId>,
-    #[arg(long, hide = true, value_parser = refuse("the whole output is replayed; `crabbox events --after` skips events"))]
-    after: Option<String>,
-    #[arg(long, hide = true, value_parser = refuse("output arrives as it is written, and nothing is polled"))]
-    poll: Option<String>,
+}
+
+#[derive(Args)]
+pub struct AttachArgs {
+    #[command(flatten)]
+    name: RunName,
+    /// Read the run from the coordinator, starting past the event with this number [default: 0]
+    #[arg(long, value_name = "SEQ")]
+    after: Option<u64>,
+    /// Read the run from the coordinator, asking this often if its WebSocket fails [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = <Duration as crabbox_config::Scalar>::parse)]
+    poll: Option<Duration>,
 }
 
 impl RunName {
     fn run(&self) -> RunId {
         self.name.or(self.id).expect("clap requires one of them")
     }
-}
-
-fn refuse(why: &'static str) -> impl Fn(&str) -> Result<String, &'static str> + Clone {
-    move |_| Err(why)
 }
 
 /// A note of the box that a run is on. It is removed when dropped, unless it is kept.
@@ -76,12 +81,27 @@ impl Drop for Whereabouts {
 }
 
 /// Returns the run's exit code. Ctrl-C leaves the run alone.
-pub fn attach(app: App, name: &RunName) -> Result<u8> {
-    let run = name.run();
+pub fn attach(app: App, args: &AttachArgs) -> Result<u8> {
+    let (run, has_team) = (args.name.run(), team::is_set(&app.config));
+    let from_team = |missing: Failure| {
+        let (after, poll) = (args.after.unwrap_or(0), args.poll.unwrap_or(POLL));
+        has_team.then(|| team::attach(app.clone(), run, after, poll, show)).transpose()?.flatten().ok_or(missing)
+    };
+    if let Some(flag) = args.after.map(|_| "--after").or(args.poll.map(|_| "--poll")) {
+        return from_team(match has_team {
+            true => FailureKind::NotFound.because(format!("the coordinator has no run {run}")),
+            false => FailureKind::Usage
+                .because(format!("{flag} is for a run's events at a coordinator, and none is set"))
+                .hint("leave it out, and the whole output is replayed from the box as it is written"),
+        });
+    }
     let code = match follow(app.clone(), run) {
-        Err(failure) if failure.kind == FailureKind::NotFound => replay(&app, run).ok_or(failure),
-        followed => followed,
-    }?;
+        Err(failure) if failure.kind == FailureKind::NotFound => match replay(&app, run) {
+            Some(code) => code,
+            None => return from_team(failure),
+        },
+        followed => followed?,
+    };
     settle_detached(run, Some(code));
     Ok(code)
 }

@@ -15,6 +15,7 @@ pub fn config(load: impl FnOnce() -> Result<App>, command: &ConfigCommand) -> Re
             let places = Surroundings::current()?.places;
             output::print([places.only_file.unwrap_or(places.user_file).as_os_str().as_encoded_bytes(), b"\n"].concat())
         }
+        ConfigCommand::SetBroker(args) => crate::team::set_broker(load()?, args),
         ConfigCommand::SetHost { host, .. } => set_host(load()?, host.as_deref()),
     }
 }

@@ -43,6 +43,7 @@ pub fn doctor(program: &Program, args: &DoctorArgs) -> Result<u8> {
     let loaded = App::load(program.clone()).map(|app| ("valid and trusted", app));
     if let Some(app) = report.require("config", loaded, "correct that line") {
         report.client(&app);
+        report.coordinator(&app);
         let host = report.remote(app.clone(), args);
         report.sandbox(&app, host);
     }
@@ -90,6 +91,18 @@ impl Report {
                 self.pass("history", format!("kept in {}", folder.display()))
             }
             None => self.pass("history", "turned off"),
+        }
+    }
+
+    fn coordinator(&mut self, app: &App) {
+        for (check, outcome) in crate::team::checks(app) {
+            match outcome {
+                // Runs that are lost are no reason to hold back the next.
+                Err(failure) if check == "outbox" => {
+                    self.warn(check, &failure.message, failure.hint.unwrap_or_default())
+                }
+                outcome => drop(self.require(check, outcome.map(|found| (found, ())), "ask the coordinator's admin")),
+            }
         }
     }
 

@@ -15,7 +15,7 @@ mod status;
 mod warmup;
 mod workspaces;
 
-pub use self::attach::{RunName, Whereabouts, attach, cancel};
+pub use self::attach::{AttachArgs, RunName, Whereabouts, attach, cancel};
 pub use self::config::{config, trust};
 pub use self::coordinator::{CoordinatorCommand, coordinator};
 pub use self::doctor::doctor;
@@ -24,7 +24,7 @@ pub use self::job::job;
 pub use self::manuals::{completions, man};
 pub use self::plan::sync_plan;
 pub use self::providers::{ProvidersArgs, providers};
-pub use self::records::{events, history, logs, results};
+pub use self::records::{describe_event, events, history, logs, results};
 pub use self::status::{inspect, ssh, status};
 pub use self::warmup::{stop, warmup};
 pub use self::workspaces::{cleanup, list};

@@ -1,29 +1,33 @@
 //! `history`, `logs`, `events` and `results`: what earlier runs did.
 
+use crabbox_api::RunEvent;
 use crabbox_config::format_duration;
 use crabbox_records::{Event, Filter, Record, Run, Store};
 use crabbox_tree::Shown;
 use crabbox_wire::{FailureKind, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::app::Surroundings;
 use crate::args::{EventsArgs, HistoryArgs, LogsArgs, ResultsArgs};
 use crate::output;
 use crate::run::digest;
+use crate::team::Remote;
 
 /// The store, for a command that reads it. Its trouble is told once, at the end.
 pub struct History {
     around: Surroundings,
     store: Store,
+    /// Where the run was found, if it was not here.
+    remote: Option<Remote>,
 }
 
 impl History {
     pub fn open() -> Result<Self> {
         let around = Surroundings::current()?;
-        Ok(Self { store: Store::open(&around.places.records()), around })
+        Ok(Self { store: Store::open(&around.places.records()), around, remote: None })
     }
 
-    /// With no id, this checkout's latest run.
+    /// With no id, this checkout's latest run. A run that is not here may be at the coordinator, and then has no events.
     pub fn find(&mut self, id: Option<&str>) -> Result<Record> {
         let missing = |what| FailureKind::NotFound.because(what).hint("`crabbox history` lists the recorded runs");
         let id = match id.map(|id| id.trim().to_ascii_lowercase()) {
@@ -35,7 +39,13 @@ impl History {
                 latest.ok_or_else(|| missing("this checkout has no recorded run".into()))?.id
             }
         };
-        self.store.record(&id).ok_or_else(|| missing(format!("there is no run {}", Shown(id.as_bytes()))))
+        if let Some(record) = self.store.record(&id) {
+            return Ok(record);
+        }
+        self.remote = Remote::open(&self.around)?;
+        let run = self.remote.as_ref().map(|remote| remote.run(&id)).transpose()?.flatten();
+        let record = run.map(|run| Record { run, events: Vec::new() });
+        record.ok_or_else(|| missing(format!("there is no run {}", Shown(id.as_bytes()))))
     }
 
     fn root(&self) -> Result<String> {
@@ -71,7 +81,9 @@ pub fn history(args: &HistoryArgs) -> Result<()> {
         repo: root.as_deref(),
         state: args.state,
     };
-    let runs = history.store.history(&filter, args.limit);
+    let remote = if args.here || args.local { None } else { Remote::open(&history.around)? };
+    let of_the_team = remote.map(|remote| remote.history(&filter, args.limit)).transpose()?.flatten();
+    let runs = of_the_team.unwrap_or_else(|| history.store.history(&filter, args.limit));
     if args.json {
         return output::print_json(&runs);
     }
@@ -88,8 +100,11 @@ pub fn logs(args: &LogsArgs) -> Result<()> {
         output::say(format_args!("the output of a detached run is on its box: `crabbox attach {}`", record.run.id));
     }
     let run = record.run;
-    let log = history.log(&run)?;
-    let text = if args.tail == 0 { log.text() } else { log.tail(args.tail) };
+    let text = match &history.remote {
+        Some(remote) => remote.log(&run)?,
+        None => history.log(&run)?.text(),
+    };
+    let text = if args.tail == 0 { text } else { crabbox_records::last_lines(text, args.tail) };
     match args.choice.json {
         true => output::print_json(&json!({ "run": run, "log": String::from_utf8_lossy(&text) })),
         false => output::print(text),
@@ -100,14 +115,18 @@ pub fn events(args: &EventsArgs) -> Result<()> {
     let mut history = History::open()?;
     let Record { run, events } = history.find(args.choice.id())?;
     let is = |wanted: &Option<String>, actual: &str| wanted.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(actual));
-    let mut events = history.log(&run)?.merge_with(events);
-    events.retain(|event| event.seq > args.after && is(&args.kind, &event.kind) && is(&args.phase, &event.phase));
+    let is_wanted =
+        |event: &Event| event.seq > args.after && is(&args.kind, &event.kind) && is(&args.phase, &event.phase);
+    let mut events = match &history.remote {
+        Some(remote) => remote.events(&run, args.after, args.limit, is_wanted)?,
+        None => history.log(&run)?.merge_with(events).into_iter().filter(is_wanted).collect(),
+    };
     if events.len() > args.limit {
         events.truncate(args.limit);
         output::say(format_args!("there are more events; go on with --after {}", events[args.limit - 1].seq));
     }
     match args.choice.json {
-        true => output::print_json(&events.iter().map(|event| with_context(event, &run)).collect::<Vec<_>>()),
+        true => output::print_json(&events.into_iter().map(|event| RunEvent::of(event, &run)).collect::<Vec<_>>()),
         false => output::print_lines(events.iter().map(describe_event)),
     }
 }
@@ -149,26 +168,15 @@ fn describe_run(run: &Run) -> String {
     };
     let label = if run.label.is_empty() { String::new() } else { format!("label={:?} ", run.label) };
     let (id, state, started, slug) = (&run.id, run.state.name(), run.started_at, &run.slug);
+    // On a coordinator, others wrote these.
+    let [id, took, slug] = [id, &took, slug].map(|text| Shown(text.as_bytes()).to_string());
     format!("{id} {state:<9} exit={code:<3} {took:<9} {started:.0} {slug:<16} {label}{}", output::quoted(&run.command))
 }
 
-fn describe_event(event: &Event) -> String {
+pub fn describe_event(event: &Event) -> String {
     let code = event.exit_code.map(|code| format!("exit={code} ")).unwrap_or_default();
     let text = if event.data.is_empty() { &event.message } else { &event.data };
     let Event { seq, kind, phase, created_at, .. } = event;
-    let (phase, text) = (Shown(phase.as_bytes()), Shown(text.as_bytes()));
+    let [kind, phase, text] = [kind, phase, text].map(|text| Shown(text.as_bytes()).to_string());
     format!("{seq:04} {created_at:.3} {kind:<17} phase={phase} {code}{text}").trim_end().to_owned()
-}
-
-fn with_context(event: &Event, run: &Run) -> Value {
-    let mut fields = output::present(json!({ "runID": run.id }));
-    fields.extend(output::present(json!(event)));
-    if event.kind == "lease.created" {
-        let Run { lease_id, slug, provider, target, class, server_type, .. } = run;
-        fields.extend(output::present(json!({
-            "leaseID": lease_id, "slug": slug, "provider": provider,
-            "target": target, "class": class, "serverType": server_type,
-        })));
-    }
-    fields.into()
 }

@@ -11,12 +11,12 @@ use serde_json::{Map, Value, json};
 use crate::app::App;
 use crate::args::{InspectArgs, LeaseName, SshArgs, StatusArgs};
 use crate::lease::Held;
-use crate::output;
+use crate::{output, team};
 
 const RETRY: Duration = Duration::from_secs(1);
 
 pub fn status(app: App, args: &StatusArgs) -> Result<()> {
-    let (held, deadline) = (find(app, &args.lease)?, Instant::now() + args.wait_timeout);
+    let (held, deadline) = (team::refreshed(find(app, &args.lease)?)?, Instant::now() + args.wait_timeout);
     let is_ready = loop {
         match held.borrow(Job::Connect).map(crabbox_client::Loan::give_back) {
             _ if args.wait && held.lease.has_expired() => {
@@ -43,7 +43,7 @@ pub fn status(app: App, args: &StatusArgs) -> Result<()> {
 }
 
 pub fn inspect(app: App, args: &InspectArgs) -> Result<()> {
-    let held = find(app, &args.lease)?;
+    let held = team::refreshed(find(app, &args.lease)?)?;
     let job = if held.app.root.is_some() { Job::Survey(Box::new(held.app.source()?)) } else { Job::Connect };
     let loan = held.borrow(job).inspect_err(|failure| output::warn(failure)).ok();
     let mut facts = facts(&held, loan.is_some() && !held.lease.has_expired());
@@ -86,6 +86,8 @@ pub fn ssh(app: App, args: &SshArgs) -> Result<()> {
 pub fn state(held: &Held) -> &'static str {
     match (held.is_recorded, held.is_made()) {
         (false, false) => "unleased",
+        _ if held.lease.is_managed() && held.lease.machine.status == "released" => "released",
+        _ if held.lease.is_managed() && held.lease.machine.status == "failed" => "failed",
         _ if held.lease.machine.is_stopped || held.lease.has_expired() => "expired",
         (true, true) if held.lease.machine.id.is_empty() => "provisioning",
         _ => "active",

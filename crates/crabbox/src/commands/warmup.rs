@@ -74,6 +74,7 @@ pub fn stop(app: App, args: &StopArgs) -> Result<()> {
         super::cache::purge_on_release(held);
         let lease = &held.lease;
         output::say(match held.is_made() {
+            true if lease.is_managed() => format!("released lease={} server={}", lease.id, lease.server_id()),
             true => format!("deleted lease={} server={} name={}", lease.id, lease.server_id(), lease.machine.name),
             false => format!("released lease={} server={}", lease.id, lease.address.host),
         });

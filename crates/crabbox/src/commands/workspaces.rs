@@ -15,12 +15,14 @@ use super::status::{labels, state};
 use crate::app::App;
 use crate::args::{BoxFlags, CleanupArgs, ListArgs};
 use crate::lease::Held;
-use crate::{output, providers};
+use crate::{output, providers, team};
 
 const LONG_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 
 pub fn list(app: App, args: &ListArgs) -> Result<()> {
+    let listing = team::Listing::fetch(&app, args)?;
     let mut leases = leases(app, &args.place, args.all)?;
+    leases.retain(|held| listing.is_none() || !held.lease.is_managed());
     if args.refresh {
         leases.iter_mut().filter(|held| held.is_recorded).try_for_each(refresh)?;
     }
@@ -43,16 +45,28 @@ pub fn list(app: App, args: &ListArgs) -> Result<()> {
         row["workspaces"] = workspaces.iter().map(workspace_json).collect();
         rows.push(row);
     }
-    if args.json { output::print_json(&rows) } else { output::print_lines(lines) }
+    match listing {
+        Some(listing) => listing.print(&leases, lines, args.json),
+        None if args.json => output::print_json(&rows),
+        None => output::print_lines(lines),
+    }
 }
 
-pub fn cleanup(app: App, args: &CleanupArgs) -> Result<()> {
+pub fn cleanup(mut app: App, args: &CleanupArgs) -> Result<()> {
+    args.place.apply(&mut app.config)?;
+    if team::is_managed(&app.config, providers::select(&app.config)?) {
+        return Err(FailureKind::Usage
+            .because("cleanup is refused under a coordinator, which deletes its expired boxes itself")
+            .hint(
+                "`crabbox stop` ends a lease; `crabbox cleanup --provider local` or `--host NAME` removes workspaces",
+            ));
+    }
     let (mut seen, mut failure) = (HashSet::new(), None);
     let verb = if args.dry_run { "would remove" } else { "removed" };
     // One box that is down must not keep the others from being cleaned.
     let mut note =
         |outcome: Result<()>| outcome.err().and_then(|latest| failure.replace(latest)).iter().for_each(output::warn);
-    for held in leases(app, &args.place, true)? {
+    for held in leases(app, &args.place, true)?.into_iter().filter(|held| !held.lease.is_managed()) {
         if !held.is_made() && seen.insert(held.target()?.pipe) {
             note(remove_unused(&held, args.dry_run, verb));
         }

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use crabbox_client::{Event, Interrupts, Job, Loan, Request, Target, askpass};
-use crabbox_wire::{Cause, Failure, Result};
+use crabbox_wire::{Cause, Failure, FailureKind, Result};
 
 use super::Held;
 use crate::output;
@@ -16,6 +16,7 @@ const LAST_CALL: Duration = Duration::from_secs(20);
 
 impl Held {
     pub fn target(&self) -> Result<Target> {
+        crate::team::keep_alive(&self.app, &self.lease);
         let pipe = self.provider.pipe(self.app.context(), &self.lease)?;
         Ok(Target {
             pipe,
@@ -34,6 +35,10 @@ impl Held {
     pub fn borrow_with(&self, job: Job, interrupts: &Interrupts, listener: &mut dyn FnMut(Event)) -> Result<Loan> {
         if !self.is_made() {
             return self.borrow_once(job, interrupts, listener);
+        }
+        if self.lease.is_managed() && self.lease.machine.is_stopped {
+            // Its address may be another's by now.
+            return Err(FailureKind::NotFound.because(format!("lease {} has ended", self.lease.id)));
         }
         match self.borrow_once(job.clone(), interrupts, listener) {
             Err(failure) if failure.cause == Cause::Link && interrupts.first().is_none() => {

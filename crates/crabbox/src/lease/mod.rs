@@ -18,7 +18,7 @@ pub use self::reap::reap;
 pub use self::release::{Owner, release_owned};
 use crate::app::App;
 use crate::args::{BoxFlags, LeaseFlags};
-use crate::providers;
+use crate::{providers, team};
 
 #[derive(Clone)]
 pub struct Held {
@@ -36,7 +36,8 @@ pub struct Held {
 
 impl Held {
     pub fn of(mut app: App, lease: Lease) -> Result<Self> {
-        let provider = providers::by_name(&lease.provider)?;
+        let provider = team::provider_of(&lease)?;
+        app.borrowed_workspace = lease.broker.as_ref().and_then(|broker| broker.workspace.clone());
         provider.recall(&lease, &mut app.config)?;
         Ok(Self { app, provider, lease, is_recorded: true, is_new: false, boot: Duration::ZERO }.settled())
     }
@@ -44,8 +45,8 @@ impl Held {
     /// A lease by its id or slug, expired or not.
     pub fn find(app: App, name: &str, provider: Option<&str>) -> Result<Self> {
         let provider = provider.map(providers::by_name).transpose()?;
-        let lease =
-            app.store().find(name)?.filter(|lease| provider.is_none_or(|provider| provider.name() == lease.provider));
+        let lease = team::find(&app, name, app.store().find(name)?)?
+            .filter(|lease| provider.is_none_or(|provider| provider.name() == lease.provider));
         let missing = || FailureKind::NotFound.because(format!("there is no lease {name}"));
         Self::of(
             app,
@@ -55,7 +56,7 @@ impl Held {
 
     /// The boxes at the configured provider that carry our labels and have no record here.
     pub fn strays(app: &App) -> Result<Vec<Self>> {
-        let provider = providers::select(&app.config)?;
+        let provider = team::route(&app.config, providers::select(&app.config)?);
         let (ending, mut leases) = (provider.ending(app.context()), provider.inventory(app.context())?);
         leases.retain(|lease| matches!(app.store().get(&lease.id), Ok(None)));
         leases.sort_by_key(|lease| lease.claimed_at);
@@ -69,7 +70,7 @@ impl Held {
     }
 
     fn acquire_as(app: App, id: &str, slug: Option<&str>) -> Result<Self> {
-        let provider = providers::select(&app.config)?;
+        let provider = team::route(&app.config, providers::select(&app.config)?);
         let mut lease = Lease { ending: provider.ending(app.context()), ..provider.draft(app.context(), id, slug)? };
         let has_own_id = lease.id == id;
         app.shard.iter().for_each(|shard| shard.rename(&mut lease, has_own_id, slug.is_none()));
@@ -139,7 +140,7 @@ impl Held {
     /// Makes the lease outlive this command.
     pub fn record(&mut self) -> Result<()> {
         self.lease.is_kept = true;
-        self.save()
+        self.save().map(|()| team::mirror(self))
     }
 
     fn save(&mut self) -> Result<()> {

@@ -42,6 +42,8 @@ impl Held {
         self.update_owned();
         let saved = self.save();
         created.and(saved)?;
+        crate::team::mirror(self);
+        self.update_owned();
         let _in_use = self.app.store().mark_in_use(&self.lease);
         if self.lease.ending == Ending::Lingers {
             output::say(format_args!(

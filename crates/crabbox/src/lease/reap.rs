@@ -22,6 +22,7 @@ pub fn reap(program: &Program) {
         config: Default::default(),
         root: None,
         is_lasting: false,
+        borrowed_workspace: None,
         shard: None,
     });
     for lease in expired {

@@ -84,6 +84,7 @@ impl Held {
             FailureKind::Credentials => failure,
             _ => failure.of_kind(FailureKind::Remote),
         })?;
+        crate::team::unmirror(self);
         if self.is_recorded { self.app.store().remove(&self.lease) } else { Ok(()) }
     }
 

@@ -114,10 +114,12 @@ fn lease_and_run(mut app: App, args: &RunArgs, timing: &mut Timing, witness: &mu
     }
     let witness = witness.insert(Witness::new(&app, &plan, id, args.evidence.label.as_deref().unwrap_or_default())?);
     let forwards = Forwards::listen(&args.forward)?;
-    let held = Held::for_flags(app, args.id.as_deref(), &args.lease)?;
+    let (held, borrowed) = crate::team::borrow(app, args)?;
     check_size(&held, args)?;
     let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
-    take_and_release(held, args, Prepared { id, plan, status, forwards, interrupts }, timing, witness)
+    let ended = take_and_release(held, args, Prepared { id, plan, status, forwards, interrupts }, timing, witness);
+    borrowed.into_iter().for_each(|borrowed| borrowed.settle(id, matches!(ended, Ok(0))));
+    ended
 }
 
 /// A run that has been checked, and whose box may not exist yet.

@@ -256,9 +256,10 @@ fn context(held: &Held, run: RunId, workdir: &str, summary: Option<Summary>, hyd
     if is_local && config.layer(&keys::PROVIDER) == Layer::Default && !held.is_recorded {
         lines.push("no box is configured, so this runs in a private copy on this machine (provider local)".into());
     }
+    let [portal, logs] = crate::team::links(config, run);
     lines.extend([
         "run context:".into(),
-        format!("  run={run} portal=- logs=-"),
+        format!("  run={run} portal={portal} logs={logs}"),
         format!(
             "  lease={} slug={} provider={} target=linux type={}",
             lease.id,

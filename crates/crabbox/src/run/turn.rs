@@ -132,6 +132,7 @@ impl Turn<'_> {
         if is_local {
             loan.detach_here(launch)?;
         }
+        crate::team::follow_detached(&self.held.app, self.id);
         output::print_lines([self.id])
     }
 

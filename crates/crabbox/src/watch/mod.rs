@@ -23,7 +23,8 @@ use crate::{output, run};
 pub const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The flags of `run` that make no sense in a session.
-pub const REJECTED: &str = "pool pool-return git-seed-source sync-only no-sync apply-local-patch fresh-pr script script-stdin stop-after \
+pub const REJECTED: &str = "pool pool-return pool-compatibility-key \
+    git-seed-source sync-only no-sync apply-local-patch fresh-pr script script-stdin stop-after \
     lease-output keep-on-failure capture-stdout capture-stderr download emit-proof proof-template label detach live";
 
 #[derive(Args)]

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
+use crabbox_broker::Outbox;
 use crabbox_config::keys;
 use crabbox_evidence::PhaseScanner;
 use crabbox_records::{Record, Recorder, Run, Secrets, State, Store};
@@ -55,6 +56,7 @@ impl Witness {
         let [stdout, stderr] = plan.wanted.captures.each_ref().map(|path| check(path, false));
         let is_recording = app.config.get(&keys::HISTORY_ENABLED);
         let mut recorder = Recorder::new(is_recording.then(|| app.around.places.records()), run, secrets);
+        crate::team::queue(app)?.into_iter().for_each(|folder| recorder.queue_in(folder));
         recorder.event("run.started", "starting", "");
         recorder.event("leasing.started", "leasing", "");
         Ok(Self {
@@ -177,10 +179,23 @@ impl Witness {
 /// Writes down how a detached run ended, with no code if it was canceled. Its output is left out: the values to
 /// hide in it went with the client that started it.
 pub fn settle_detached(id: RunId, code: Option<u8>) {
-    let Ok(folder) = Surroundings::current().map(|around| around.places.records()) else { return };
+    let Ok(Surroundings { places, .. }) = Surroundings::current() else { return };
+    let (folder, name) = (places.records(), id.to_string());
     let is_open = |record: &Record| record.run.exit_code.is_none() && record.is_detached();
-    let Some(record) = Store::open(&folder).record(&id.to_string()).filter(is_open) else { return };
-    let mut recorder = Recorder::resume(Some(folder), record, Secrets::default());
+    if let Some(record) = Store::open(&folder).record(&name).filter(is_open) {
+        settle(Recorder::resume(Some(folder), record, Secrets::default()), code);
+    }
+    // Only the coordinator that was set when the run started hears of its end.
+    for outbox in Outbox::all(&places.state) {
+        if let Some(record) = outbox.queue().get(&name).map(|queued| queued.record).filter(is_open) {
+            let mut recorder = Recorder::resume(None, record, Secrets::default());
+            recorder.queue_in(outbox.folder().into());
+            settle(recorder, code);
+        }
+    }
+}
+
+fn settle(mut recorder: Recorder, code: Option<u8>) {
     match code {
         Some(code) => {
             recorder.event("command.finished", "command", "").exit_code = Some(code);
