@@ -4,7 +4,7 @@ readlink /proc/self/ns/net >network
 busybox ip link set lo up
 # Copied here, since a file that the test process wrote may still be open in a fork of it, and could not be run.
 [ -d root ] || cp -a image root
-cd root
+cd root || exit
 mkdir -p dev proc sys run tmp var/tmp etc/alternatives local/bin
 chmod 1777 tmp var/tmp
 for folder in usr bin sbin lib lib64 etc/alternatives; do

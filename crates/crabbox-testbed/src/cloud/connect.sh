@@ -15,7 +15,7 @@ if ! cd "${0%/*}/$1" 2>/dev/null || ! grep -qx "$2" open 2>/dev/null; then refus
 if [ -e ../booting ]; then refuse "$@" 'Connection refused'; fi
 
 # Once the machine has ended, its process id may be another's, so the network is checked from inside.
-read -r pid <pid
+pid=$(cat pid)
 if [ "$(id -u)" = 0 ]; then user=''; else user='--user --preserve-credentials'; fi
 # shellcheck disable=SC2016,SC2086
 exec nsenter --target "$pid" $user --net \
