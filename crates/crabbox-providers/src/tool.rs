@@ -20,6 +20,8 @@ use crate::Context;
 pub const PATIENCE: Duration = Duration::from_secs(120);
 /// After this long, what the program prints is progress that the user will want to see.
 const SLOW: Duration = Duration::from_secs(3);
+/// A request that is cut off may still take effect after the release has looked, so a quick one runs to its end.
+const SETTLING: Duration = Duration::from_secs(1);
 /// How long a program gets to undo its work after it was told to stop.
 const GRACE: Duration = Duration::from_secs(5);
 const MAX_OUTPUT: u64 = 64 << 20;
@@ -50,6 +52,7 @@ impl Call<'_> {
     pub fn answer(&self, context: Context) -> Result<Answer> {
         let name = &self.words[0];
         let cannot = |error: io::Error| FailureKind::Other.because(format!("cannot run {name}: {error}"));
+        context.pause(Duration::ZERO)?;
         // Files, because a daemon that the program leaves behind would hold a pipe open.
         let file = || tempfile::tempfile().map_err(cannot);
         let (stdout, stderr) = (file()?, file()?);
@@ -64,7 +67,8 @@ impl Call<'_> {
                 shown += show_lines(context, &read_from(&stderr, shown));
             }
             let late = || Failure::of_link(format!("{name} gave no answer in {}", format_duration(patience)));
-            let paused = context.pause((waited / 50).clamp(Duration::from_millis(2), Duration::from_millis(100)));
+            std::thread::sleep((waited / 50).clamp(Duration::from_millis(2), Duration::from_millis(100)));
+            let paused = if waited > SETTLING { context.pause(Duration::ZERO) } else { Ok(()) };
             let goes_on = if waited > patience { Err(late().caused_by(Cause::Timeout)) } else { paused };
             goes_on.inspect_err(|_| end(&mut child))?;
         };

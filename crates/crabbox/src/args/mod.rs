@@ -286,6 +286,10 @@ fn with_flags<T: Args>(command: clap::Command) -> clap::Command {
 
 /// Help, the version and usage errors end the process here.
 pub fn parse(arguments: &[OsString]) -> Result<Command> {
+    let arguments = match arguments {
+        [group, command, ..] if group == "machine" && command == "cleanup" => &arguments[1..],
+        _ => arguments,
+    };
     // Declaring the other commands' flags would cost every run some time.
     let mut cli;
     if arguments.first().is_some_and(|word| word == "run") {

@@ -233,7 +233,7 @@ fn choose_box(mut app: App, args: &DoctorArgs) -> Result<Held> {
         (Some(run), _) => {
             app.config.set(&keys::PROVIDER, &run.provider, Layer::Flag, &run.id)?;
             let held = Held::acquire(app, None)?;
-            if held.provider.name() != "local" && held.lease.id != run.lease_id {
+            if held.provider.name() == "ssh" && held.lease.id != run.lease_id {
                 let ended =
                     FailureKind::NotFound.because(format!("the lease of {}, {}, has ended", run.id, run.lease_id));
                 return Err(ended.hint("name its machine with `--host NAME`"));

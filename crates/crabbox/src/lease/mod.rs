@@ -103,7 +103,15 @@ impl Held {
         flags.apply(&mut app.config)?;
         let Some(id) = id else {
             flags.check(providers::select(&app.config)?)?;
-            return Self::acquire(app, flags.slug.as_deref());
+            let held = Self::acquire(app, flags.slug.as_deref())?;
+            // A static host's record must agree with what its box is told.
+            if held.is_recorded
+                && [held.app.config.layer(&keys::TTL), held.app.config.layer(&keys::IDLE_TIMEOUT)]
+                    .contains(&Layer::Flag)
+            {
+                held.app.store().save(&held.lease)?;
+            }
+            return Ok(held);
         };
         let held = Self::find(app, id, flags.place.provider.as_deref())?.alive()?;
         flags.check_for_reuse(&held.lease.id)?;

@@ -27,6 +27,12 @@ pub fn reap(program: &Program) {
     });
     for lease in expired {
         let (id, slug) = (lease.id.clone(), lease.slug.clone());
+        // Another command may be reaping it too.
+        let _turn = app.store().take_turn(&id);
+        if matches!(app.store().get(&id), Ok(None)) {
+            let _ = app.store().remove(&lease);
+            continue;
+        }
         let reaped = Held::of(app.clone(), lease).and_then(|held| held.is_over().then(|| held.discard()).transpose());
         match reaped {
             Ok(Some(())) => output::say(format_args!("deleted expired lease={id} slug={slug}")),

@@ -60,7 +60,7 @@ impl Held {
     pub fn release(&self, force: bool) -> Result<()> {
         let in_the_way = match (self.is_recorded, self.is_made()) {
             (false, _) => None,
-            (true, true) if self.is_new || self.lease.is_past_ttl() => None,
+            (true, true) if self.is_new || self.lease.has_expired() => None,
             // The box goes, whether or not it answers.
             (true, true) => self.briefly(move |held| held.end_processes(force)).unwrap_or_default(),
             (true, false) => self.end_processes(force).unwrap_or_else(|failure| {
