@@ -15,6 +15,11 @@ use crate::{Coordinator, Refusal, Result, text};
 const PREFIX: &str = "cbxu_";
 const USUAL_LIFE: u64 = 180 * 86_400;
 const LONGEST_LIFE: u64 = 3650 * 86_400;
+const UNKNOWN: &str = "the token is not known";
+
+const ADMIN: &str = "admin";
+const SHARED: &str = "shared";
+const USER: &str = "user";
 
 /// What a request shows to say who it is from.
 #[derive(Clone, Default)]
@@ -46,28 +51,36 @@ impl Coordinator {
         // Hashes are compared in constant time.
         let is = |known: &String| blake3::hash(known.as_bytes()) == hash;
         if is(&settings.admin_token) {
-            let owner = text::optional_name("X-Crabbox-Owner", owner)?.unwrap_or_else(|| "admin".into());
-            let org = text::optional_name("X-Crabbox-Org", org)?.unwrap_or_else(|| settings.default_org.clone());
-            return Ok(Caller { owner, org, is_admin: true, auth: "admin", token_expires_at: None });
+            let admin = self.holder_of(ADMIN).await?;
+            let owner = text::optional_name("X-Crabbox-Owner", owner)?.unwrap_or(admin.owner);
+            let org = text::optional_name("X-Crabbox-Org", org)?.unwrap_or(admin.org);
+            return Ok(Caller { owner, org, ..admin });
         }
         if settings.shared_token.as_ref().is_some_and(is) {
-            let (owner, org) = (settings.shared_owner.clone(), settings.default_org.clone());
-            return Ok(Caller { owner, org, auth: "shared", ..Caller::default() });
+            return self.holder_of(SHARED).await;
         }
-        let unknown =
-            || Refusal::unauthorized(if token.is_empty() { "a token is needed" } else { "the token is not known" });
-        let id = format!("tok_{}", token.strip_prefix(PREFIX).and_then(|rest| rest.get(..12)).ok_or_else(unknown)?);
-        let rows =
-            self.store.read(move |sql| Ok(sql.query("SELECT hash, body FROM tokens WHERE id = ?1", with![&id])?));
-        match rows.await?.iter().find(|row| text::has_hash(token, row.text(0))).ok_or_else(unknown)?.json(1)? {
-            Token { revoked_at: Some(_), .. } => Err(Refusal::unauthorized("the token has been revoked")),
-            Token { expires_at, .. } if expires_at <= Timestamp::now() => {
-                Err(Refusal::unauthorized("the token has expired"))
-            }
-            Token { owner, org, expires_at, .. } => {
-                Ok(Caller { owner, org, is_admin: false, auth: "user", token_expires_at: Some(expires_at) })
-            }
+        let unknown = || Refusal::unauthorized(if token.is_empty() { "a token is needed" } else { UNKNOWN });
+        let stored = self.stored_token(id_of(token).ok_or_else(unknown)?).await?;
+        user_of(stored.filter(|(hash, _)| text::has_hash(token, hash)).ok_or_else(unknown)?.1)
+    }
+
+    /// Who holds the token with this [`token_name`], for a caller who has proved that in another way.
+    pub async fn holder_of(&self, name: &str) -> Result<Caller> {
+        let (org, nobody) = (self.settings.default_org.clone(), Caller::default());
+        match name {
+            ADMIN => Ok(Caller { owner: ADMIN.into(), org, is_admin: true, auth: ADMIN, ..nobody }),
+            SHARED => Ok(Caller { owner: self.settings.shared_owner.clone(), org, auth: SHARED, ..nobody }),
+            id => user_of(self.stored_token(id.into()).await?.ok_or_else(|| Refusal::unauthorized(UNKNOWN))?.1),
         }
+    }
+
+    /// With its hash.
+    async fn stored_token(&self, id: String) -> Result<Option<(String, Token)>> {
+        let found = self.store.read(move |sql| {
+            let rows = sql.query("SELECT hash, body FROM tokens WHERE id = ?1", with![&id])?;
+            rows.first().map(|row| Ok((row.text(0).into(), row.json(1)?))).transpose()
+        });
+        found.await
     }
 
     pub async fn issue_token(&self, request: TokenRequest) -> Result<TokenReply> {
@@ -113,5 +126,26 @@ impl Coordinator {
             Ok(token)
         });
         revoke.await.inspect(|token| tracing::info!(id = token.id, owner = token.owner, "token revoked"))
+    }
+}
+
+/// Names the token that let this caller in, and gives nothing of its secret away.
+pub fn token_name(caller: &Caller, credentials: &Credentials) -> String {
+    id_of(&credentials.token).filter(|_| caller.auth == USER).unwrap_or_else(|| caller.auth.into())
+}
+
+fn id_of(token: &str) -> Option<String> {
+    Some(format!("tok_{}", token.strip_prefix(PREFIX)?.get(..12)?))
+}
+
+fn user_of(token: Token) -> Result<Caller> {
+    match token {
+        Token { revoked_at: Some(_), .. } => Err(Refusal::unauthorized("the token has been revoked")),
+        Token { expires_at, .. } if expires_at <= Timestamp::now() => {
+            Err(Refusal::unauthorized("the token has expired"))
+        }
+        Token { owner, org, expires_at, .. } => {
+            Ok(Caller { owner, org, is_admin: false, auth: USER, token_expires_at: Some(expires_at) })
+        }
     }
 }

@@ -15,6 +15,7 @@ mod accounts;
 mod fleet;
 mod http;
 mod metrics;
+mod pages;
 mod refusal;
 mod rules;
 mod runs;

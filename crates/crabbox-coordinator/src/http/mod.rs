@@ -2,7 +2,7 @@
 
 mod control;
 pub mod gate;
-mod input;
+pub mod input;
 pub mod listener;
 
 use axum::body::Body;
@@ -38,6 +38,7 @@ pub fn router(app: App) -> Router {
         async || Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "the route takes another method");
     private
         .route_layer(from_fn_with_state(app.clone(), gate::admit))
+        .merge(crate::pages::routes(&app))
         .route("/v1/health", get(health))
         .route("/v1/auth/github/start", post(no_github_login))
         .route("/v1/auth/github/poll", post(no_github_login))
@@ -228,7 +229,7 @@ async fn add_event(
     Ok(created(EventReply { event: app.add_event(caller, &id, event).await? }))
 }
 
-async fn log(State(app): State<App>, Extension(caller): Who, Path(id): Name) -> Result<Response> {
+pub async fn log(State(app): State<App>, Extension(caller): Who, Path(id): Name) -> Result<Response> {
     let pieces = app.log(&caller, &id).await?.map_err(|refusal| refusal.message);
     let as_text = [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((as_text, Body::from_stream(pieces)).into_response())

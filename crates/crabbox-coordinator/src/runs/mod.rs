@@ -1,6 +1,7 @@
 //! Reading runs. A user sees their own, and those that a lease's owner has made on a lease that is shared with them.
 
 mod bounds;
+mod outline;
 mod retention;
 mod writing;
 
