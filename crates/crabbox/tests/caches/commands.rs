@@ -91,3 +91,18 @@ fn bad_requests_are_refused() {
     app.crabbox(&["cache", "warm"]).fails(2, &["COMMAND"]);
     app.crabbox(&["cache", "stats", "--provider", "hetzner"]).fails(2, &["--id"]);
 }
+
+#[test]
+fn a_purged_tool_cache_is_filled_again_by_the_next_run() {
+    let (_bed, app) = app(Mode::Local);
+    let step = "echo kept >$RUNNER_TOOL_CACHE/tool; echo TOOL=$RUNNER_TOOL_CACHE/tool >>$GITHUB_ENV";
+    let workflow =
+        format!("on: push\njobs:\n  hydrate:\n    runs-on: ubuntu-latest\n    steps:\n      - run: {step}\n");
+    app.write(".github/workflows/ci.yml", workflow);
+    app.write(".crabbox.yaml", "actions:\n  workflow: ci.yml\n");
+    app.crabbox(&["trust"]).succeeds();
+    let tool = app.output("echo $TOOL");
+    app.crabbox(&["cache", "purge", "--kind", "actions", "--force"]).succeeds();
+    assert!(!std::path::Path::new(tool.trim()).exists());
+    assert_eq!(app.output("cat $TOOL"), "kept\n");
+}
