@@ -108,3 +108,13 @@ fn the_runtime_is_found_and_checked_without_making_a_container() {
     app.with_env("PATH", "/nonexistent").crabbox(&["warmup"]).fails(3, &["docker or podman"]);
     site.assert_released();
 }
+
+#[test]
+fn a_kill_at_the_containers_memory_limit_is_reported() {
+    let flags = ["--timing-json", "--local-container-memory", "128m", "--local-container-cpus", "1"];
+    let site = podman();
+    let outcome = site.app.run(&flags, "dd if=/dev/zero of=/dev/null bs=1G count=1").exits(137);
+    let report = crate::site::timing(&outcome.says("killed for lack of memory"));
+    assert_eq!(report["resourceExhaustion"], "memory");
+    assert_eq!([&report["memoryBytes"], &report["cores"]], [128 << 20, 1]);
+}
