@@ -38,7 +38,7 @@ impl Ingress {
 
     pub fn announce_change(&self, context: Context, lease: &Lease) {
         let sources = Vec::from_iter(self.sources.iter().cloned()).join(", ");
-        (context.announce)(&format!("your address has changed, so {} now lets in {sources}", lease.slug));
+        (context.announce)(&format!("the firewall of {} now lets in {sources}", lease.slug));
     }
 }
 

@@ -14,6 +14,8 @@ use crate::managed::{self, one_line};
 /// EC2's limit. Hetzner's is twice that.
 const LARGEST: usize = 16 * 1024;
 
+const TOOLS: &str = "git rsync curl jq";
+
 const UNIT: &str = "\
 [Unit]
 Description=Power off when the lease expires
@@ -25,11 +27,6 @@ OOMScoreAdjust=-1000
 WantedBy=multi-user.target
 ";
 
-const READY: &str = "\
-#!/bin/sh
-for tool in git rsync curl jq; do command -v $tool >/dev/null || exit 1; done
-";
-
 /// As JSON, which is YAML too, so that no value can be taken for syntax.
 pub fn cloud_config(lease: &Lease, host_key: &Pair, guest_key: Option<&str>) -> Result<String> {
     let user = managed::user(lease);
@@ -37,6 +34,9 @@ pub fn cloud_config(lease: &Lease, host_key: &Pair, guest_key: Option<&str>) -> 
     let keys = keys.into_iter().flatten().map(String::as_str).chain(guest_key);
     let keys: Vec<_> = keys.map(|key| one_line("a public key", key)).collect::<Result<_>>()?;
     let file = |path: &str, mode: &str, content: &str| json!({"path": path, "permissions": mode, "content": content});
+    let expire = format!("#!/bin/sh\n{}\npoweroff --force\n", watchdog::script(lease));
+    let ready = format!("#!/bin/sh\nfor tool in {TOOLS}; do command -v $tool >/dev/null || exit 1; done\n");
+    let install = format!("apt-get -q update && apt-get -qy -o DPkg::Lock::Timeout=300 install {TOOLS}");
     let config = json!({
         "bootcmd": [account_and_work_root(lease)],
         "users": [{"name": user, "sudo": "ALL=(ALL) NOPASSWD:ALL", "ssh_authorized_keys": keys}],
@@ -45,15 +45,15 @@ pub fn cloud_config(lease: &Lease, host_key: &Pair, guest_key: Option<&str>) -> 
         "write_files": [
             file("/etc/ssh/sshd_config.d/00-crabbox.conf", "0644", &sshd_config(lease)),
             file("/etc/systemd/system/crabbox-expire.service", "0644", UNIT),
-            file("/usr/local/sbin/crabbox-expire", "0755", &format!("#!/bin/sh\n{}\npoweroff --force\n", watchdog::script(lease))),
-            file("/usr/local/bin/crabbox-ready", "0755", READY),
+            file("/usr/local/sbin/crabbox-expire", "0755", &expire),
+            file("/usr/local/bin/crabbox-ready", "0755", &ready),
         ],
         "runcmd": [
             "systemctl enable --now crabbox-expire.service",
             // Ubuntu's sshd is started by a socket unit, whose ports are generated from sshd's config.
             "systemctl daemon-reload; systemctl try-restart ssh.socket ssh.service",
             // Last, and only for what the image lacks: a command does not wait for this.
-            "crabbox-ready || { apt-get -q update && apt-get -qy -o DPkg::Lock::Timeout=300 install git rsync curl jq; }",
+            format!("crabbox-ready || {{ {install}; }}"),
         ],
     });
     let text = format!("#cloud-config\n{config}\n");

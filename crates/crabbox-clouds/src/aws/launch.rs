@@ -138,8 +138,9 @@ impl<'a> Launch<'a> {
                 .with("InstanceMarketOptions.MarketType", "spot")
                 .with("InstanceMarketOptions.SpotOptions.SpotInstanceType", "one-time");
         }
-        // EC2 launches once for each token, however often it is asked.
-        let token = &Digest::of(format!("{} {candidate}", lease.id).as_bytes()).to_string()[..32];
+        // EC2 launches once for each token, however often it is asked. A later lease may have the same id.
+        let launch = format!("{} {} {candidate}", lease.id, lease.claimed_at.as_millisecond());
+        let token = &Digest::of(launch.as_bytes()).to_string()[..32];
         let request = request
             .with("InstanceType", candidate.server_type)
             .with("ClientToken", token)

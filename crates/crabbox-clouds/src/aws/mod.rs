@@ -134,10 +134,13 @@ impl Provider for Aws {
             }
             Ok(cleared)
         };
-        let mut sweep = || in_each(&regions, |ec2| wait_for(context, "the instance to terminate", || look(ec2)));
-        if !sweep()?.contains(&true) && is_recent(lease) {
+        let mut empty = |ec2: &Ec2| wait_for(context, "the instance to terminate", || look(ec2));
+        // The instance's own region goes first, and is never passed over as closed.
+        let own = regions.iter().find(|ec2| ec2.region == lease.machine.region && !lease.machine.id.is_empty());
+        own.filter(|_| regions.len() > 1).map(&mut empty).transpose()?;
+        if !in_each(&regions, &mut empty)?.contains(&true) && is_recent(lease) {
             context.pause(SETTLING)?;
-            sweep()?;
+            in_each(&regions, &mut empty)?;
         }
         keys::forget(context, lease)
     }
@@ -201,7 +204,8 @@ fn leases_in(ec2: &Ec2) -> Answer<Vec<Lease>> {
     leases.iter_mut().for_each(|lease| lease.machine.region.clone_from(&ec2.region));
     for instance in instances.iter().filter(|instance| instance.late_refusal().is_none()) {
         let Some(mut lease) = managed::labelled_lease(Aws.name(), &instance.0.tags()) else { continue };
-        if !instance.is_terminating() || leases.iter().any(|other| other.id == lease.id) {
+        let is_same = |other: &Lease| (&other.id, other.claimed_at) == (&lease.id, lease.claimed_at);
+        if !instance.is_terminating() || leases.iter().any(is_same) {
             instance.describe(&ec2.region, &mut lease);
             (lease.machine.status, lease.machine.is_stopped) = (instance.state().into(), !instance.is_alive());
             leases.push(lease);

@@ -124,7 +124,7 @@ pub fn admit(api: &Api, firewall: &Resource, ingress: &Ingress) -> Answer<bool> 
     Ok(true)
 }
 
-fn rules(ingress: &Ingress) -> Json {
-    let rule = |port: &u16| json!({"direction": "in", "protocol": "tcp", "port": port.to_string(), "source_ips": ingress.sources});
-    ingress.ports.iter().map(rule).collect()
+fn rules(Ingress { ports, sources }: &Ingress) -> Json {
+    let rule = |port| json!({"direction": "in", "protocol": "tcp", "port": port, "source_ips": sources});
+    ports.iter().map(u16::to_string).map(rule).collect()
 }

@@ -72,8 +72,8 @@ impl Service for Ec2 {
         let (status, xml) = match mishap {
             // What a container's or an instance's role would give.
             _ if call.path == "/credentials" => {
-                let expiration = "2999-01-01T00:00:00Z";
-                let role = json!({"AccessKeyId": KEY_ID, "SecretAccessKey": SECRET, "Token": "role", "Expiration": expiration});
+                let mut role = json!({"AccessKeyId": KEY_ID, "SecretAccessKey": SECRET, "Token": "role"});
+                role["Expiration"] = json!("2999-01-01T00:00:00Z");
                 (200, role.to_string())
             }
             _ if !is_ours => error("AuthFailure"),

@@ -153,8 +153,8 @@ impl Hetzner {
                 }],
             },
             "location": {
-                "id": 1, "name": location, "description": "", "city": "", "country": "DE", "latitude": 0, "longitude": 0,
-                "network_zone": "eu-central",
+                "id": 1, "name": location, "description": "", "city": "", "country": "DE",
+                "latitude": 0, "longitude": 0, "network_zone": "eu-central",
             },
             "protection": {"delete": false, "rebuild": false}, "private_net": [], "primary_disk_size": 80,
             "locked": false, "rescue_enabled": false, "backup_window": null, "image": null, "iso": null,

@@ -78,6 +78,10 @@ fn regions_and_zones_are_tried_in_order_and_closed_ones_passed_over() {
 
     // The lease remembers its regions.
     let elsewhere = account.app.without_env("AWS_REGION").without_env("CRABBOX_CAPACITY_REGIONS");
+    let mut once = 0..1;
+    let forbidden = Mishap::Refuse("UnauthorizedOperation");
+    account.cloud.intercept(move |call| (call.region == "us-west-2" && once.next().is_some()).then_some(forbidden));
+    elsewhere.crabbox(&["stop", &lease.id]).fails(3, &["UnauthorizedOperation"]);
     elsewhere.crabbox(&["stop", &lease.id]).succeeds();
     lease.outcome.says("region me-south-1 was refused for policy").says("; trying region us-west-2");
     account.assert_clean("in every region");
@@ -123,7 +127,8 @@ fn a_launch_removes_the_groups_of_leases_that_are_long_over() {
     boto(
         &account,
         "for name, maker, began in [('over', 'crabbox', 1), ('foreign', 'other', 1), ('new', 'crabbox', 4000000000)]:
-    tags = dict(crabbox='true', created_by=maker, lease='cbx_0123456789ab', created_at=began, ttl_secs=9, idle_timeout_secs=9)
+    tags = dict(crabbox='true', created_by=maker, lease='cbx_0123456789ab', created_at=began)
+    tags.update(ttl_secs=9, idle_timeout_secs=9)
     tags = dict(ResourceType='security-group', Tags=[dict(Key=key, Value=str(tags[key])) for key in tags])
     ec2.create_security_group(GroupName=name, Description='x', TagSpecifications=[tags])",
     );

@@ -38,7 +38,8 @@ fn each_move_is_announced_and_recorded() {
     let attempts = account.record(&lease)["machine"]["attempts"].clone();
     assert_eq!([0, 1, 2].map(|index| attempts[index]["category"].clone()), ["quota", "policy", "capacity"]);
     (lease.outcome)
-        .says("ccx63 in fsn1 was refused for quota: Hetzner says: resource limit exceeded (resource_limit_exceeded); trying ccx53")
+        .says("ccx63 in fsn1 was refused for quota: Hetzner says: resource limit exceeded")
+        .says("; trying ccx53 in fsn1")
         .says("; trying ccx43 in fsn1")
         .says("; trying cpx62 in fsn1")
         .says("got cpx62 in fsn1 instead of ccx63 in fsn1; ask for a higher limit");
@@ -60,7 +61,7 @@ fn a_repeat_that_meets_the_quota_finds_its_own_server() {
     let account = Account::hetzner();
     account.befall("POST /servers", 1, Mishap::LoseReply);
     account.refuse_launches("resource_limit_exceeded", |_| true);
-    assert_eq!(account.warmup("").outcome.omits("refused").code, Some(0));
+    account.warmup("").outcome.omits("refused");
     assert_eq!((&*account.types_tried(), account.cloud.machines().len()), ("ccx63 ccx63", 1));
 }
 

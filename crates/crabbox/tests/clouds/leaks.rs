@@ -70,6 +70,12 @@ fn a_crash_at_any_step_is_finished_by_a_repeat(account: Account) {
     let lease = account.warmup(&format!("--lease-id {ID}"));
     assert_eq!((account.launches().len(), account.cloud.machines().len(), account.cloud.leftovers().len()), (0, 1, 3));
     assert_eq!(account.on(&lease, "cat a.txt"), "one\n");
+
+    // Once it is stopped, the id is free for another box.
+    account.crabbox(&format!("stop {ID}")).succeeds();
+    let second = account.warmup(&format!("--lease-id {ID}"));
+    assert_ne!(second.address, lease.address);
+    assert_eq!(account.on(&second, "cat a.txt"), "one\n");
 }
 
 fn a_crash_during_a_stop_is_finished_by_a_repeat(account: Account) {

@@ -32,6 +32,7 @@ fn a_warm_lease_needs_no_credentials_and_no_calls(mut account: Account) {
     // ssh reads spaces in some of its options as separators.
     account.set("XDG_CONFIG_HOME", &format!("{}/Application Support", account.bed.home().path().display()));
     let lease = account.warmup("");
+    assert!(account.crabbox("doctor").stdout.contains(account.either("the token works", "the credentials work in")));
     account.cloud.reset();
     let app = account.app.without_env("HCLOUD_TOKEN").without_env("AWS_ACCESS_KEY_ID");
     app.run(&["--id", &lease.id], "cat a.txt").succeeds().prints("one\n");
