@@ -18,6 +18,7 @@ mod checkout;
 mod cloud;
 pub mod containers;
 mod coordinator;
+pub mod http;
 mod link;
 mod mapped;
 mod noise;

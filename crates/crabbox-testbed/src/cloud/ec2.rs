@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
 
 use super::boxes::{Boxes, Rule};
-use super::http::{Reply, Request};
 use super::moto::Account;
 use super::{Call, Mishap, Service, form};
+use crate::http::{Reply, Request};
 
 const KEY_ID: &str = "FAKEACCESSKEY";
 const SECRET: &str = "fake-secret-key";

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value as Json, json};
 
 use super::boxes::{Boxes, Rule};
-use super::http::{Reply, Request};
 use super::{Call, Mishap, Service, form};
+use crate::http::{Reply, Request};
 
 const TOKEN: &str = "fake-hetzner-token";
 const PAGE: usize = 2;

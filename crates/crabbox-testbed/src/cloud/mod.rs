@@ -4,7 +4,6 @@ mod boxes;
 mod cloud_init;
 mod ec2;
 mod hetzner;
-mod http;
 mod moto;
 
 use std::collections::BTreeMap;
@@ -13,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::Value as Json;
 
 use self::boxes::Boxes;
-use self::http::{Reply, Request, Server};
+use crate::http::{Reply, Request, Server};
 use crate::{Checkout, Testbed};
 
 /// One call to the API.

@@ -16,6 +16,7 @@ pub struct Request {
 
 pub enum Reply {
     Send(u16, String),
+    File(Vec<u8>),
     Close,
     Hang,
 }
@@ -58,14 +59,14 @@ fn serve(mut stream: TcpStream, handler: &dyn Fn(Request) -> Reply) -> io::Resul
             break request;
         }
     };
-    match handler(request) {
-        Reply::Send(status, body) => {
-            let head = format!("HTTP/1.1 {status} Fake\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
-            stream.write_all((head + &body).as_bytes())
-        }
-        Reply::Hang => stream.read(&mut chunk).map(drop),
-        Reply::Close => Ok(()),
-    }
+    let (status, body) = match handler(request) {
+        Reply::Send(status, body) => (status, body.into_bytes()),
+        Reply::File(bytes) => (200, bytes),
+        Reply::Hang => return stream.read(&mut chunk).map(drop),
+        Reply::Close => return Ok(()),
+    };
+    let head = format!("HTTP/1.1 {status} Fake\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
+    stream.write_all(&[head.into_bytes(), body].concat())
 }
 
 /// None until all of it is here.
