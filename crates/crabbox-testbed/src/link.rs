@@ -1,7 +1,7 @@
 //! A TCP relay on loopback that can be distant, narrow, silent or broken.
 
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -70,6 +70,10 @@ type Packet = (Instant, Vec<u8>);
 impl Link {
     /// Starts relaying from a free loopback port to the loopback port `target`.
     pub fn to(target: u16) -> Self {
+        Self::to_address((Ipv4Addr::LOCALHOST, target).into())
+    }
+
+    pub fn to_address(target: SocketAddr) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("bind the relay");
         let port = listener.local_addr().expect("the relay's address").port();
         let shared = Arc::<Shared>::default();
@@ -148,13 +152,13 @@ impl Shared {
         self.changed.notify_all();
     }
 
-    fn connect(self: &Arc<Self>, near: TcpStream, target: u16) -> std::io::Result<()> {
+    fn connect(self: &Arc<Self>, near: TcpStream, target: SocketAddr) -> std::io::Result<()> {
         let mut state = self.lock();
         state.traffic.connections += 1;
         if state.refusing {
             return Ok(());
         }
-        let far = TcpStream::connect((Ipv4Addr::LOCALHOST, target))?;
+        let far = TcpStream::connect(target)?;
         let (cuts, handshake) = (state.cuts, state.one_way * 2);
         for (source, sink, direction) in [(&near, &far, Direction::Up), (&far, &near, Direction::Down)] {
             sink.set_nodelay(true)?;
