@@ -159,7 +159,13 @@ pub fn all_of<'a>(limit: usize, tests: &[(&str, Option<&'a str>)]) -> (String, V
     let (mut condition, mut values) = ("TRUE".to_owned(), vec![limit.into()]);
     for &(test, value) in tests.iter().filter(|(_, value)| value.is_some()) {
         values.push(value.into());
-        condition += &format!(" AND {}", test.replace('?', &format!("?{}", values.len())));
+        let mut pieces = test.split('?');
+        condition += &format!(" AND {}", pieces.next().unwrap_or_default());
+        for piece in pieces {
+            // One that has a number already means an earlier value.
+            let is_numbered = piece.starts_with(|first: char| first.is_ascii_digit());
+            condition += &if is_numbered { format!("?{piece}") } else { format!("?{}{piece}", values.len()) };
+        }
     }
     (condition, values)
 }
