@@ -89,7 +89,9 @@ impl Boxes {
 
     pub fn move_caller(&mut self, address: &str) {
         self.caller = address.parse().expect("an IPv4 address");
-        for address in self.machines.keys() {
+        // The id of an ended machine's network may be another test's by now.
+        let on = self.machines.iter_mut().filter_map(|(address, machine)| machine.is_on().then(|| address.clone()));
+        for address in &Vec::from_iter(on) {
             self.open_ports(address);
             self.folder.at(address).sh("sh ../connect --cut");
         }

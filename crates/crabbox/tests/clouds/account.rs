@@ -60,6 +60,13 @@ impl Account {
         self.app.run(&["--id", &lease.id], script).succeeds().stdout
     }
 
+    /// The stdout of a script that calls the cloud as the account's owner would.
+    #[track_caller]
+    pub fn python(&self, script: &str) -> String {
+        let python = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/tools/moto/bin/python");
+        self.app.with_env("PYTHON", python).with_env("SCRIPT", script).sh(r#""$PYTHON" -c "$SCRIPT""#)
+    }
+
     pub fn record(&self, lease: &Leased) -> Json {
         let path = self.bed.home().path().join(format!(".config/crabbox/state/leases/{}.json", lease.id));
         serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()

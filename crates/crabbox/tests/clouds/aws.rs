@@ -189,9 +189,7 @@ fn the_image_is_canonicals_newest_for_the_os_and_the_architecture() {
 
 /// Runs Python with moto's own boto3, as the account's owner.
 fn boto(account: &Account, script: &str) -> String {
-    let python = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/tools/moto/bin/python");
-    let script = format!("import boto3\nec2 = boto3.client('ec2', 'eu-west-1')\n{script}");
-    account.app.with_env("PYTHON", python).with_env("SCRIPT", script).sh(r#""$PYTHON" -c "$SCRIPT""#)
+    account.python(&format!("import boto3\nec2 = boto3.client('ec2', 'eu-west-1')\n{script}"))
 }
 
 #[test]

@@ -104,3 +104,18 @@ fn a_server_that_is_off_is_reported_and_a_later_command_deletes_it() {
     account.crabbox("config path").succeeds().says("deleted expired lease");
     account.assert_clean("after reaping");
 }
+
+#[test]
+fn cleanup_touches_only_what_carries_our_labels() {
+    let account = Account::hetzner();
+    let script = "import json, os, urllib.request as http
+for name, maker in [('ours', 'crabbox'), ('foreign', 'other')]:
+    labels = dict(crabbox='true', created_by=maker, lease='cbx_0123456789ab')
+    labels.update(created_at='1', ttl_secs='9', idle_timeout_secs='9')
+    body, token = json.dumps(dict(name=name, labels=labels)).encode(), os.environ['HCLOUD_TOKEN']
+    url = os.environ['HCLOUD_ENDPOINT'] + '/firewalls'
+    http.urlopen(http.Request(url, body, dict(Authorization='Bearer ' + token)))";
+    account.python(script);
+    account.app.without_env("CRABBOX_PROVIDER").crabbox(&["cleanup", "--provider", "hetzner"]).succeeds();
+    assert_eq!(account.cloud.leftovers(), ["firewall foreign"]);
+}
