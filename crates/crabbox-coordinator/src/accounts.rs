@@ -42,6 +42,12 @@ impl Coordinator {
         }
     }
 
+    /// For a route that needs no token.
+    pub fn charge_visitor(&self, address: IpAddr) -> Result<()> {
+        // No user's name has a line break.
+        self.charge(&Caller { owner: format!("\n{address}"), ..Caller::default() })
+    }
+
     pub fn charge(&self, caller: &Caller) -> Result<()> {
         locked(&self.users).admits(caller.owner.clone(), Instant::now()).then_some(()).ok_or_else(Refusal::rate_limited)
     }

@@ -72,6 +72,10 @@ impl Refusal {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", "something went wrong; see the coordinator's log")
     }
 
+    pub fn lacks_credentials(&self) -> bool {
+        self.status == StatusCode::FAILED_DEPENDENCY
+    }
+
     pub fn is_unavailable(&self) -> bool {
         self.status == StatusCode::SERVICE_UNAVAILABLE
     }

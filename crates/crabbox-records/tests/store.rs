@@ -140,3 +140,19 @@ fn a_database_from_a_newer_program_is_left_alone_and_journals_stay_bounded() {
     assert_eq!((ids(&mut store)[0].as_str(), count(folder.path(), "journals")), ("run_299", 256));
     assert_eq!(std::fs::read(&path).unwrap(), before);
 }
+
+#[test]
+fn a_database_of_the_first_version_opens() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = rusqlite::Connection::open(folder.path().join("history.sqlite")).unwrap();
+    first.execute_batch(crabbox_records::tables::SCHEMA.migrations[0]).unwrap();
+    let rows = r#"INSERT INTO runs VALUES (1, 'run_0', 0, 'failed', '', '', '', '', '', '{"id": "run_0"}');
+        INSERT INTO events VALUES (1, 1, '{"seq": 1, "type": "run.started"}');
+        PRAGMA user_version = 1"#;
+    first.execute_batch(rows).unwrap();
+    record(folder.path(), 1).unwrap();
+    let mut store = Store::open(folder.path());
+    assert_eq!(ids(&mut store), ["run_1", "run_0"]);
+    assert_eq!(store.record("run_0").unwrap().events[0].kind, "run.started");
+    assert!(store.trouble().is_none());
+}

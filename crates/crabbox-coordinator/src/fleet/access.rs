@@ -6,8 +6,10 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crabbox_api::{Access, AccessRequest};
+use crabbox_api::{Access, AccessRequest, LeaseState};
+use crabbox_clouds::{AUTHORIZED_KEYS, SOURCES};
 use crabbox_config::keys;
+use crabbox_wire::FailureKind;
 use ssh_key::certificate::Builder;
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{PrivateKey, PublicKey};
@@ -15,10 +17,6 @@ use ssh_key::{PrivateKey, PublicKey};
 use super::request;
 use crate::rules::{Caller, Held, Order};
 use crate::{Coordinator, Refusal, Result, text};
-
-/// The details of a machine by which its provider is told one more line for `authorized_keys`, and who may connect.
-pub const AUTHORIZED_KEYS: &str = "authorizedKeys";
-pub const SOURCES: &str = "sshCIDRs";
 
 /// What a plain key in `authorized_keys` may do.
 const PERMISSIONS: [&str; 4] = ["permit-agent-forwarding", "permit-port-forwarding", "permit-pty", "permit-user-rc"];
@@ -58,9 +56,21 @@ impl Coordinator {
         let certificate = key.map(|key| certify(&self.authority(&salt), &key, caller, &held, &made));
         let ssh_certificate = certificate.transpose().map_err(Refusal::internal)?.unwrap_or_default();
         let restore = self.call(&request.provider, Some(&request), Arc::default(), move |provider, context| {
-            provider.restore(context, &made)
+            match provider.restore(context, &made) {
+                Err(failure) if failure.kind == FailureKind::NotFound => Ok(Err(failure)),
+                restored => restored.map(Ok),
+            }
         });
-        let mended = restore.await?;
+        let mended = match restore.await? {
+            Ok(mended) => mended,
+            Err(gone) => {
+                let ended = self.change(caller, &held.lease.id, |held, _, now| {
+                    held.end(LeaseState::Expired, now, now);
+                    Ok(())
+                });
+                return ended.await.and(Err(Refusal::conflict("lease_ended", gone)));
+            }
+        };
         tracing::info!(lease = held.lease.id, to = caller.owner, %address, mended, "access given");
         Ok(Access { lease: held.lease, ssh_certificate, mended })
     }

@@ -16,7 +16,7 @@ impl Coordinator {
         match self.call(&provider, None, Arc::default(), |provider, context| provider.check(context)).await {
             Ok(_) => Readiness { provider, configured: true, ..Readiness::default() },
             Err(refusal) => {
-                let lacks = refusal.code == "provider_not_configured" && self.clouds.provider(&provider).is_ok();
+                let lacks = refusal.lacks_credentials() && self.clouds.provider(&provider).is_ok();
                 let missing = Vec::from_iter(lacks.then(|| "credentials".into()));
                 Readiness { provider, configured: false, missing, message: refusal.message }
             }
@@ -28,7 +28,7 @@ impl Coordinator {
         let mut machines = Vec::new();
         for provider in self.providers_used().await? {
             let found = match self.inventory(&provider).await {
-                Err(refusal) if refusal.code == "provider_not_configured" => continue,
+                Err(refusal) if refusal.lacks_credentials() => continue,
                 found => found?,
             };
             let exists = |made: &crabbox_providers::Lease| self.has_made(made) && !made.machine.id.is_empty();

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use crabbox_api::{Attempt, Hint, Lease, LeaseRequest, LeaseState};
+use crabbox_clouds::{AUTHORIZED_KEYS, COORDINATOR, SOURCES};
 use crabbox_providers::names;
 use crabbox_records::sql::Sql;
 use crabbox_records::with;
 use jiff::Timestamp;
 
-use super::{access, machines, request};
+use super::request;
 use crate::rules::{Budget, CLAIM, Caller, Held, Order, Prices, after, millionths};
 use crate::store::leases;
 use crate::{Coordinator, Refusal, Result, text};
@@ -65,8 +66,8 @@ impl Coordinator {
         let (mut made, salt) = (drafted.await?, text::random_hex(32));
         (made.address.public_key, made.address.key) = (Some(request.ssh_public_key.clone()), None);
         made.is_kept = request.keep;
-        made.machine.details.insert(machines::MARK.into(), self.store.id.clone());
-        made.machine.details.insert(access::AUTHORIZED_KEYS.into(), self.authority_line(&salt)?);
+        made.machine.details.insert(COORDINATOR.into(), self.store.id.clone());
+        made.machine.details.insert(AUTHORIZED_KEYS.into(), self.authority_line(&salt)?);
         let lease = Lease {
             id: made.id.clone(),
             slug: made.slug.clone(),
@@ -144,6 +145,8 @@ impl Coordinator {
                 held.reserved = 0;
                 if made.machine.id.is_empty() {
                     held.lease.hourly_usd = 0.0;
+                    // With no credentials nothing was made, and a deletion would fail for ever.
+                    held.lease.deleted_at = refusal.lacks_credentials().then_some(now);
                 }
             }
         }
@@ -190,7 +193,7 @@ fn describe(held: &mut Held, prices: &Prices) {
         message: format!("{} was refused ({}), so this is {}", first.server_type, first.category, machine.server_type),
         action: "ask for one type, to fail instead".into(),
     });
-    let is_private = |name: &str| [access::AUTHORIZED_KEYS, access::SOURCES].contains(&name);
+    let is_private = |name: &str| [AUTHORIZED_KEYS, SOURCES].contains(&name);
     held.lease = Lease {
         region: machine.region,
         class: machine.class,

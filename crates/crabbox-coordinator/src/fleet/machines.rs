@@ -12,12 +12,10 @@ use crate::rules::{CLAIM, Held, Order, after};
 use crate::store::leases;
 use crate::{Coordinator, Refusal, Result};
 
-/// The detail of a machine that becomes its label, and holds the id of the coordinator that made it.
-pub const MARK: &str = "coordinator";
-
 const RENEWAL: Duration = Duration::from_secs(2);
 /// How long a caller waits for a deletion.
 const PATIENCE: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(100);
 
 impl Coordinator {
     /// Starts on the leases whose deadlines have passed.
@@ -68,7 +66,7 @@ impl Coordinator {
     }
 
     pub(super) fn has_made(&self, made: &crabbox_providers::Lease) -> bool {
-        made.machine.details.get(MARK) == Some(&self.store.id)
+        made.machine.details.get(crabbox_clouds::COORDINATOR) == Some(&self.store.id)
     }
 
     pub(super) async fn inventory(self: &Arc<Self>, provider: &str) -> Result<Vec<crabbox_providers::Lease>> {
@@ -84,16 +82,26 @@ impl Coordinator {
 
     /// The lease once its machine has gone, or as it is if that is not yet.
     pub(super) async fn settle_and_wait(self: &Arc<Self>, id: &str) -> Result<Lease> {
-        match tokio::time::timeout(PATIENCE, self.spawn(self.clone().settle(id.into()))).await {
-            Ok(settled) => settled.map_err(Refusal::internal)?,
+        let settled = async {
+            loop {
+                let held = self.spawn(self.clone().settle(id.into())).await.map_err(Refusal::internal)??;
+                // The sweep, or another replica, may have got there first.
+                if !held.awaits_deletion(Timestamp::now()) {
+                    return Ok(held.lease);
+                }
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        match tokio::time::timeout(PATIENCE, settled).await {
+            Ok(settled) => settled,
             Err(_) => Ok(self.update(id, |_, _| ()).await?.0.lease),
         }
     }
 
     /// Writes down the deadlines that have passed, and deletes the machine if that is due and nobody else is at it.
-    async fn settle(self: Arc<Self>, id: String) -> Result<Lease> {
+    async fn settle(self: Arc<Self>, id: String) -> Result<Held> {
         let (held, is_claimed) = self.update(&id, Held::claim_deletion).await?;
-        let Some(Order { request, made, .. }) = held.order.filter(|_| is_claimed) else { return Ok(held.lease) };
+        let Some(Order { request, made, .. }) = held.order.clone().filter(|_| is_claimed) else { return Ok(held) };
         let release = self.call(&request.provider, Some(&request), Arc::default(), move |provider, context| {
             provider.release(context, &made)
         });
@@ -105,7 +113,7 @@ impl Coordinator {
                 tracing::error!(lease = id, error, "machine not deleted")
             }
         }
-        Ok(self.update(&id, |held, now| held.note_deletion(outcome, now)).await?.0.lease)
+        Ok(self.update(&id, |held, now| held.note_deletion(outcome, now)).await?.0)
     }
 
     /// Keeps other replicas off the lease's machine for as long as `work` takes, and notes if the lease ends meanwhile.

@@ -171,7 +171,8 @@ async fn only_admins(Extension(caller): Who, request: Request, next: Next) -> Re
     if caller.is_admin { Ok(next.run(request).await) } else { Err(Refusal::forbidden("this needs the admin's token")) }
 }
 
-async fn health(State(app): State<App>) -> Result<Json<Health>> {
+async fn health(State(app): State<App>, Extension(Address(from)): Extension<Address>) -> Result<Json<Health>> {
+    app.charge_visitor(from)?;
     app.store.read(|sql| Ok(sql.integer("SELECT one FROM identity", &[])?)).await?;
     Ok(Json(Health { ok: true, service: "crabbox-coordinator".into(), extras: EXTRAS }))
 }

@@ -154,6 +154,11 @@ impl Held {
         is_due
     }
 
+    /// Its machine should have gone, and no attempt to delete it has failed.
+    pub fn awaits_deletion(&self, now: Timestamp) -> bool {
+        self.lease.deleted_at.is_none() && self.failed_deletions == 0 && self.delete_at.is_some_and(|time| time <= now)
+    }
+
     pub fn note_deletion(&mut self, outcome: Result<(), String>, now: Timestamp) {
         (self.lease.updated_at, self.lease.deleted_at) = (Some(now), outcome.is_ok().then_some(now));
         self.busy_until = outcome.is_err().then(|| after(now, LONGEST_RETRY.min(2 << self.failed_deletions.min(16))));
