@@ -55,6 +55,11 @@ impl Sshd {
         }
         panic!("sshd did not start; has scripts/setup/crabbox run?\n{}", read_log(etc));
     }
+
+    /// A way into its mounts from outside.
+    pub(crate) fn root(&self) -> String {
+        format!("/proc/{}/root", self.child.id())
+    }
 }
 
 impl Drop for Sshd {

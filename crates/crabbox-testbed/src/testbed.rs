@@ -140,6 +140,12 @@ impl Testbed {
         self.remote().1.port
     }
 
+    /// Where this process finds what the box has at the absolute `path`, even under the box's own mounts.
+    pub fn box_path(&self, path: &Path) -> PathBuf {
+        let root = self.remote.as_ref().map(|(_, sshd)| sshd.root());
+        format!("{}{}", root.unwrap_or_default(), path.display()).into()
+    }
+
     /// Runs a command on the box through plain ssh, where it sees the box's mounts.
     #[track_caller]
     pub fn on_box(&self, command: &str) -> String {
