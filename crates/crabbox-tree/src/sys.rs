@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -28,7 +29,10 @@ pub fn make_private(folder: &Path) -> Result<()> {
 /// Replaces a file in one step, for this user alone, making its folder if needed.
 pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     path.parent().map_or(Ok(()), make_private)?;
-    let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
+    // Two threads may write one file at once.
+    static DRAFTS: AtomicU64 = AtomicU64::new(0);
+    let number = DRAFTS.fetch_add(1, Ordering::Relaxed);
+    let draft = path.with_added_extension(format!("{}-{number}.tmp", std::process::id()));
     let file =
         OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).custom_flags(NO_FOLLOW).open(&draft);
     let written = file.and_then(|mut file| file.write_all(bytes)).and_then(|()| std::fs::rename(&draft, path));
