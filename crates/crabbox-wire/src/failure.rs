@@ -33,6 +33,8 @@ pub enum Cause {
     /// Files changed faster than they could be synced.
     Unstable,
     Timeout,
+    /// A step of the workspace's set-up failed, which an edit may mend.
+    SetUp,
     Other,
 }
 

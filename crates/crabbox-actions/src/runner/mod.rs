@@ -10,7 +10,7 @@ mod uses;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crabbox_wire::{Failure, FailureKind, Result, Stream};
+use crabbox_wire::{Cause, Failure, FailureKind, Result, Stream};
 
 use self::log::Log;
 pub use self::script::shell_words;
@@ -90,6 +90,8 @@ struct Job<'a> {
     states: BTreeMap<Vec<usize>, Vec<(String, String)>>,
     posts: Vec<Post>,
     processes: usize,
+    /// A process has got far enough to make the scratch folder anew.
+    has_scratch: bool,
     /// The machine has failed, so not even an `if: always()` runs.
     is_lost: bool,
 }
@@ -124,7 +126,8 @@ pub fn run(
     let contexts = plan.contexts(facts, &github, &runner)?;
     let is_secret = |name: &String| facts.secret.contains(name) || foresight.secrets.contains_key(&name.to_uppercase());
     let secrets = Vec::from_iter(facts.allowed.iter().filter(|(name, _)| is_secret(name)).map(|(_, it)| it.clone()));
-    let ((env, path, states, posts, processes, is_lost), log) = (Default::default(), Log::new(&secrets, say));
+    let ((env, path, states, posts, processes, has_scratch, is_lost), log) =
+        (Default::default(), Log::new(&secrets, say));
     let mut job = Job {
         plan,
         facts,
@@ -139,6 +142,7 @@ pub fn run(
         states,
         posts,
         processes,
+        has_scratch,
         is_lost,
     };
     job.all().map_err(|failure| Failure { message: job.log.mask(&failure.message), ..failure })
@@ -169,7 +173,10 @@ impl Job<'_> {
         let ended = self.pre_steps(&top).and_then(|()| self.steps(&plan.steps, &mut top));
         let outcome = ended.and_then(|()| self.outcome(&top));
         self.post_steps(&Frame { has_failed: outcome.is_err(), ..top })?;
-        outcome.map_err(|failure| if self.is_lost { failure } else { failure.of_kind(FailureKind::Remote) })
+        outcome.map_err(|failure| match self.is_lost || failure.cause == Cause::Link {
+            true => failure,
+            false => failure.of_kind(FailureKind::Remote).caused_by(Cause::SetUp),
+        })
     }
 
     fn outcome(&mut self, top: &Frame) -> Result<Outcome> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use crabbox_wire::{Cause, FailureKind, Result, Stream};
+use crabbox_wire::{FailureKind, Result, Stream};
 
 use super::log::Effect;
 use super::steps::Outputs;
@@ -40,6 +40,7 @@ impl Job<'_> {
             if frame.deadline > Instant::now() { self.machine.run(&process, &mut output) } else { Ok(Ended::TimedOut) };
         self.is_lost = ended.is_err();
         self.processes += 1;
+        self.has_scratch |= report.contains(&0);
         let failure = |why: String| FailureKind::Remote.because(why);
         if report.len() > LARGEST_REPORT {
             return Err(failure("it wrote more than 8 MiB to GITHUB_ENV, GITHUB_OUTPUT and their like".into()));
@@ -64,7 +65,7 @@ impl Job<'_> {
         match ended {
             Ended::Exited(0) => Ok(()),
             Ended::Exited(code) => Err(failure(format!("it exited {code}"))),
-            Ended::TimedOut => Err(failure("it ran past timeout-minutes".into()).caused_by(Cause::Timeout)),
+            Ended::TimedOut => Err(failure("it ran past timeout-minutes".into())),
         }
     }
 
@@ -89,7 +90,7 @@ impl Job<'_> {
         variables.extend(self.facts.allowed.clone().into_iter().chain(self.env.clone()).chain(frame.env.clone()));
         variables.extend(self.runner_variables(frame).into_iter().chain(launch.variables));
         let folder = std::path::Path::new(&self.site.workspace).join(launch.folder.unwrap_or_default());
-        let event = (self.processes == 0).then(|| self.event());
+        let event = (!self.has_scratch).then(|| self.event());
         let ours = [
             ("SCRATCH", Some(self.site.scratch.clone())),
             ("FOLDER", Some(folder.to_string_lossy().into())),

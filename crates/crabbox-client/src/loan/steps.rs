@@ -1,12 +1,15 @@
 //! What a set-up does on the pipe that holds its workspace.
 
-use crabbox_tree::{Kind, RelPath};
-use crabbox_wire::{ParcelPiece, Reply, Request, Result, Then};
+use std::io::Write;
 
-use super::Loan;
+use crabbox_tree::{Kind, RelPath};
+use crabbox_wire::{FailureKind, ParcelPiece, Reply, Request, Result, Then, frame};
+
+use super::{Loan, lost};
+use crate::Interrupts;
 
 /// How much content goes in one message.
-const PARCEL: usize = 8 << 20;
+const PARCEL: usize = 4 << 20;
 
 impl Loan {
     /// Passes the hold on the workspace to another run, with no sync in between.
@@ -18,11 +21,14 @@ impl Loan {
     pub fn send_folder(
         &mut self,
         name: &RelPath,
+        interrupts: &Interrupts,
         files: impl FnOnce() -> Result<Vec<(RelPath, Kind, Vec<u8>)>>,
     ) -> Result<()> {
         let mut send = |pieces, is_last| {
-            let reply = self.ask(&Request::Parcel { name: name.clone(), pieces, is_last });
-            reply.map(|reply| matches!(reply, Reply::Done))
+            interrupts.first().map_or(Ok(()), |_| Err(FailureKind::Other.because("interrupted")))?;
+            let parcel = frame::encode(&Request::Parcel { name: name.clone(), pieces, is_last }, frame::FAST);
+            self.pipe[0].write_all(&parcel).map_err(lost)?;
+            self.hear().map(|reply| matches!(reply, Reply::Done))
         };
         if send(Vec::new(), false)? {
             return Ok(());

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crabbox_actions::Remote;
 use crabbox_tree::{Digest, Kind, RelPath, sys};
-use crabbox_wire::{Failure, FailureKind, Result};
+use crabbox_wire::{Cause, Failure, FailureKind, Result};
 
 use super::github;
 use crate::app::App;
@@ -112,6 +112,7 @@ impl Library {
             }
             (Err(failure), None) => Err(FailureKind::Remote
                 .because(format!("cannot fetch the action {remote}: {failure}"))
+                .caused_by(Cause::SetUp)
                 .hint(format!("check its name, and that your Git can read {url}"))),
         }
     }

@@ -17,7 +17,7 @@ impl Marker {
     }
 
     pub fn apply(&self, setup: &mut Setup) {
-        setup.env_file = self.get("ENV_FILE").map(Into::into);
+        setup.env_file = self.get("CRABBOX_ENV_FILE").map(Into::into);
         setup.folder = self.get("CRABBOX_FOLDER").map(Into::into).or(setup.folder.take());
     }
 }
@@ -34,7 +34,11 @@ pub fn remove(visit: &mut Visit) -> Result<()> {
 
 /// `runner` is the folder of the runner that is to write it. Without one it must be there already.
 pub fn await_ready(visit: &mut Visit, patience: Duration, runner: Option<&str>) -> Result<Marker> {
-    let process = script(include_str!("marker.sh"), &[("CRABBOX_RUNNER", runner.unwrap_or_default())]);
+    let copy = format!("{}/env.sh", visit.site.scratch.display());
+    let process = script(
+        include_str!("marker.sh"),
+        &[("CRABBOX_RUNNER", runner.unwrap_or_default()), ("CRABBOX_ENV_COPY", &copy)],
+    );
     match visit.ask(&Process { timeout: runner.map(|_| patience), ..process })? {
         (Ended::Exited(0), [text, _]) => {
             let pairs = text.lines().filter_map(|line| line.trim().split_once('='));

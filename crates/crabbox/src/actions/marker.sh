@@ -20,4 +20,10 @@ case $workspace/ in
 esac
 cat "$marker.env"
 printf '\nCRABBOX_FOLDER=%s\n' "${below#/}"
-[ -n "$(field ENV_FILE)" ] || [ ! -f "$marker.env.sh" ] || echo "ENV_FILE=$marker.env.sh"
+
+# The marker is the lease's, and another workspace's hydration would replace it.
+env_file=$(field ENV_FILE)
+if [ -n "$env_file" ] || [ -f "$marker.env.sh" ]; then
+  (umask 077 && cat "${env_file:-$marker.env.sh}" >"$CRABBOX_ENV_COPY") || fail "cannot read the marker's ENV_FILE"
+  echo "CRABBOX_ENV_FILE=$CRABBOX_ENV_COPY"
+fi

@@ -5,6 +5,7 @@ mod facts;
 mod github;
 mod globs;
 mod library;
+mod machine;
 mod marker;
 mod node;
 mod recipe;
@@ -17,12 +18,13 @@ use std::time::Duration;
 
 use crabbox_actions::Foresight;
 use crabbox_client::{Interrupts, Loan, SetupInputs, SyncJob};
-use crabbox_wire::{FailureKind, Result, Setup, Variables};
+use crabbox_wire::{Cause, Result, Setup, Variables};
 
 pub use self::commands::{ActionsCommand, actions};
 pub use self::github::GitHub;
 use self::library::Library;
 pub use self::library::read_local;
+use self::machine::Machine;
 pub use self::recipe::{Recipe, WORKFLOWS, adopt_job, job_words};
 pub use self::runner::{OnGitHub, Registration};
 pub use self::trust::trust;
@@ -146,10 +148,10 @@ impl Begun<'_> {
         if foresight.plan.writes_marker() {
             marker::remove(visit)?;
         }
-        let (site, mut machine) = (visit.places(), visit::Machine::new(visit, library.clone()));
+        let (site, mut machine) = (visit.places(), Machine::new(visit, library.clone()));
         let outcome = crabbox_actions::run(foresight, &site, &mut machine, library, say).map_err(|failure| {
             let hint = "fix the step, or run without the set-up by passing `--no-hydrate`";
-            if failure.hint.is_none() && failure.kind == FailureKind::Remote { failure.hint(hint) } else { failure }
+            if failure.hint.is_none() && failure.cause == Cause::SetUp { failure.hint(hint) } else { failure }
         })?;
         if !outcome.withheld.is_empty() {
             let names = outcome.withheld.join(", ").escape_debug().to_string();

@@ -1,7 +1,9 @@
 //! A node for JavaScript actions, on a box that has none that fits.
 
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
+use crabbox_client::Interrupts;
 use crabbox_config::keys;
 use crabbox_tree::{Digest, sys};
 use crabbox_wire::{FailureKind, Result, Site};
@@ -14,7 +16,10 @@ use crate::output;
 const LARGEST: u64 = 256 << 20;
 
 /// The one file `node`, from the newest release of a major version. The archive is kept for the next box.
-pub fn download(app: &App, major: u32, site: &Site) -> Result<Files> {
+pub fn download(app: &App, major: u32, site: &Site, interrupts: &Interrupts) -> Result<Files> {
+    // Shards wait for the first one's download.
+    static DOWNLOADING: Mutex<()> = Mutex::new(());
+    let _turn = sys::locked(&DOWNLOADING);
     let mirror = app.config.get(&keys::ACTIONS_NODE_MIRROR);
     let folder = format!("{}/latest-v{major}.x", mirror.trim_end_matches('/'));
     let ending = format!("-{}-{}.tar.gz", site.os.replace("macos", "darwin"), arch(site));
@@ -24,7 +29,7 @@ pub fn download(app: &App, major: u32, site: &Site) -> Result<Files> {
         Ok(archive) => archive,
         Err(_) => {
             output::say(format_args!("downloading node {major}, since the box has none for its actions"));
-            let archive = fetch(&folder, &ending).map_err(|why| {
+            let archive = fetch_unless_interrupted(folder.clone(), ending, interrupts).map_err(|why| {
                 let hint = "install node on the box, or name another mirror in actions.nodeMirror";
                 FailureKind::Remote.because(format!("cannot get node {major} from {folder}: {why}")).hint(hint)
             })?;
@@ -41,6 +46,14 @@ pub fn arch(site: &Site) -> String {
 
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn fetch_unless_interrupted(folder: String, ending: String, interrupts: &Interrupts) -> Result<Vec<u8>, String> {
+    let (fetched, first) = mpsc::channel();
+    let interrupted = fetched.clone();
+    interrupts.listen(move |_| drop(interrupted.send(Err("interrupted".into()))));
+    std::thread::spawn(move || drop(fetched.send(fetch(&folder, &ending))));
+    first.recv().map_err(|error| error.to_string())?
 }
 
 fn fetch(folder: &str, ending: &str) -> Result<Vec<u8>, String> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use crabbox_actions::{Choice, Plan, Workflow};
 use crabbox_client::SetupInputs;
@@ -79,6 +80,9 @@ impl Recipe {
     }
 
     pub fn remember(&self, app: &App, globs: Vec<String>) -> Result<SetupInputs> {
+        // Shards would write the same draft.
+        static WRITING: Mutex<()> = Mutex::new(());
+        let _turn = sys::locked(&WRITING);
         sys::write_private(&self.memo(app)?, format!("{MEMO_HEADER}\n{}\n", globs.join("\n")).as_bytes())?;
         Ok(self.with_globs(globs))
     }

@@ -63,7 +63,11 @@ impl Turn<'_> {
                     let restless = FailureKind::Remote.because("what the set-up depends on keeps changing");
                     return Err(restless.caused_by(Cause::Unstable).hint("run again once your lock files are at rest"));
                 }
-                Ok(Some(begun)) => hydrations += observed(begun, observers).map(|()| 1)?,
+                Ok(Some(begun)) => {
+                    hydrations += 1;
+                    self.report_tree(first.tree.filter(|_| hydrations == 1));
+                    observed(begun, observers)?;
+                }
             }
             loan = sync(job.clone(), observers.status)?;
         }

@@ -192,7 +192,7 @@ impl Turn<'_> {
         code
     }
 
-    fn report_tree(&self, tree: Option<TreeId>) {
+    pub(super) fn report_tree(&self, tree: Option<TreeId>) {
         self.watching.iter().zip(tree).for_each(|(watching, tree)| (watching.on_tree)(tree));
     }
 }

@@ -178,6 +178,7 @@ impl<'a> Rounds<'a> {
                     && failure.kind != FailureKind::Remote
                     && down_for < self.session.held.app.config.get(&keys::RUN_LINK_GRACE)
             }
+            Cause::SetUp => has_run,
             _ => has_run && failure.kind == FailureKind::Usage,
         };
         (!is_passing).then_some(failure)
