@@ -9,9 +9,8 @@ use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody};
 
 pub fn agent() -> Agent {
-    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
     Agent::config_builder()
-        .tls_config(tls.root_certs(RootCerts::PlatformVerifier).build())
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
         .user_agent(concat!("crab/", env!("CARGO_PKG_VERSION")))
         .allow_non_standard_methods(true)
         .build()

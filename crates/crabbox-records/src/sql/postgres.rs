@@ -1,12 +1,12 @@
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use postgres::config::SslMode;
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::{ToSql, Type};
 use postgres::{Client, Config, NoTls, Statement};
-use rustls_platform_verifier::BuilderVerifierExt;
+use rustls::ClientConfig;
+use rustls_platform_verifier::ConfigVerifierExt;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{Backend, Cell, Parameter, Row, SET_VERSION, Sql, VERSIONS, listed_version};
@@ -43,15 +43,9 @@ impl Postgres {
             config.connect_timeout(PATIENCE);
         }
         config.tcp_user_timeout(PATIENCE).keepalives_idle(PATIENCE);
-        let tls = || {
-            #[allow(deprecated, reason = "ring lacks post-quantum algorithms, but builds without CMake")]
-            let builder =
-                rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-            builder.with_safe_default_protocol_versions()?.with_platform_verifier()
-        };
-        let tls = (config.get_ssl_mode() != SslMode::Disable).then(tls).transpose();
+        let tls = (config.get_ssl_mode() != SslMode::Disable).then(ClientConfig::with_platform_verifier).transpose();
         let tls = tls.map_err(|error| Error::Postgres(error.to_string()))?;
-        Ok(Self { config, tls: tls.map(|builder| MakeRustlsConnect::new(builder.with_no_client_auth())) })
+        Ok(Self { config, tls: tls.map(MakeRustlsConnect::new) })
     }
 
     /// It blocks, and must not be called or used on a thread of an async runtime.
