@@ -10,6 +10,7 @@ mod race;
 mod report;
 mod site;
 mod sync;
+mod team;
 mod trees;
 
 use std::num::NonZeroUsize;
@@ -25,10 +26,11 @@ type Scenario = fn(&Site);
 const BOTH: &[Size] = &[Size::Small, Size::Large];
 
 /// Each runs on its trees, as `NAME/small` and so on.
-const ON_A_TREE: [(&str, &[Size], Scenario); 12] = [
+const ON_A_TREE: [(&str, &[Size], Scenario); 13] = [
     ("plan", BOTH, sync::plan),
     ("first", &[Size::Small, Size::Medium, Size::Large], git::first),
     ("warm", BOTH, sync::warm),
+    ("team", BOTH, team::warm),
     ("distant", BOTH, sync::distant),
     ("restart", BOTH, sync::restart),
     ("scan", BOTH, sync::scan),
@@ -44,7 +46,7 @@ const BULK: [(&str, Scenario); 2] = [("memory", bulk::memory), ("output", bulk::
 #[derive(Parser)]
 struct Options {
     /// Measure only scenarios whose name contains one of these. The names are memory, output, history, container,
-    /// pod, fresh/small, shards/medium, first/medium, and plan, first, warm, distant, restart, scan, idle, commit, switch and status followed by /small
+    /// pod, fresh/small, shards/medium, first/medium, and plan, first, warm, team, distant, restart, scan, idle, commit, switch and status followed by /small
     /// or /large
     filters: Vec<String>,
     /// Samples for each figure; slow scenarios take at most 3
