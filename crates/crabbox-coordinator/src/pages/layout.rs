@@ -64,7 +64,9 @@ impl Page {
 pub fn choices(links: impl IntoIterator<Item = (String, String, bool)>) -> Markup {
     html! {
         nav.choices {
-            @for (words, url, is_chosen) in links { a href=(url) aria-current=[is_chosen.then_some("true")] { (words) } }
+            @for (words, url, is_chosen) in links {
+                a href=(url) aria-current=[is_chosen.then_some("true")] { (words) }
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::layout::{self, Page, REFRESH, ROWS, choices, cut_note, figure, meter};
-use super::words::{ago, dollars, dotted, span};
+use super::words::{ago, dollars, dotted, either, span};
 use crate::http::input::Asked;
 use crate::rules::Caller;
 use crate::{App, LONGEST_LIST, cost_so_far};
@@ -33,18 +33,20 @@ pub async fn page(
         let mut live = newest(Some(LeaseState::Provisioning), LONGEST_LIST).await?;
         live.extend(newest(Some(LeaseState::Active), LONGEST_LIST).await?);
         let listed = if all { newest(None, ROWS).await? } else { live.iter().take(ROWS).cloned().collect() };
-        let (content, next) = (list(&live, &listed, all, Timestamp::now()), format!("/leases?all={all}"));
+        let (content, next) = (list(&live, &listed, all, Timestamp::now()), url(all));
         Ok(Page { title: layout::LEASES.into(), tab: layout::LEASES, content, next: Some((next, REFRESH)) })
     };
     super::show(Some(&caller), page.await)
 }
 
+fn url(all: bool) -> String {
+    if all { "/leases?all=true" } else { "/leases" }.into()
+}
+
 fn list(live: &[Lease], leases: &[Lease], shows_ended: bool, now: Timestamp) -> Markup {
+    let choice = |(words, all): (&str, bool)| (words.into(), url(all), all == shows_ended);
     html! {
-        div.heading {
-            h1 { "Leases" }
-            (choices([("Live".into(), "/leases".into(), !shows_ended), ("All".into(), "/leases?all=true".into(), shows_ended)]))
-        }
+        div.heading { h1 { "Leases" } (choices([("Live", false), ("All", true)].map(choice))) }
         div.stack #leases data-live {
             dl.card.figures {
                 (figure("Live leases", live.len()))
@@ -57,7 +59,8 @@ fn list(live: &[Lease], leases: &[Lease], shows_ended: bool, now: Timestamp) -> 
                 } @else {
                     table.wide {
                         thead { tr {
-                            th { "Lease" } th { "State" } th { "Owner" } th { "Machine" } th { "Time left" } th.number { "Cost" }
+                            th { "Lease" } th { "State" } th { "Owner" } th { "Machine" }
+                            th { "Time left" } th.number { "Cost" }
                         } }
                         tbody { @for lease in leases { (row(lease, now)) } }
                     }
@@ -79,7 +82,7 @@ fn row(lease: &Lease, now: Timestamp) -> Markup {
     html! {
         tr {
             td {
-                a.name href=(super::runs::url(&lease.id, None)) { (if lease.slug.is_empty() { &lease.id } else { &lease.slug }) }
+                a.name href=(super::runs::url(&lease.id, None)) { (either(&lease.slug, &lease.id)) }
                 small { (lease.id) }
             }
             td {
@@ -90,7 +93,7 @@ fn row(lease: &Lease, now: Timestamp) -> Markup {
             td data-label="Machine" {
                 (lease.server_type) small { (dotted(&[&lease.provider, &lease.region, &lease.market])) }
             }
-            td.brief data-label="Time left" { (time_left(lease, now)) }
+            td data-label="Time left" { (time_left(lease, now)) }
             td.number data-label="Cost" {
                 @if lease.registered {
                     span.quiet { "not counted" }

@@ -14,7 +14,7 @@ use maud::{Markup, html};
 use super::layout::{self, Page, card, figure};
 use super::runs;
 use super::timeline::timeline;
-use super::words::{ago, dotted, span};
+use super::words::{ago, dotted, either, span};
 use crate::http::input::Asked;
 use crate::rules::Caller;
 use crate::{App, Result};
@@ -56,7 +56,7 @@ async fn read(app: &App, caller: &Caller, id: &str, after: u64) -> Result<Page> 
             @if let Some((more, _)) = &next { p.inset #more { a href=(more) { "What follows" } } }
         }))
     };
-    Ok(Page { title: if run.label.is_empty() { run.id } else { run.label }, tab: layout::RUNS, content, next })
+    Ok(Page { title: either(&run.label, &run.id).into(), tab: layout::RUNS, content, next })
 }
 
 fn overview(run: &Run, steps: &[Event], now: Timestamp) -> Markup {
@@ -64,7 +64,7 @@ fn overview(run: &Run, steps: &[Event], now: Timestamp) -> Markup {
     html! {
         div.stack #overview data-live {
             div.heading {
-                h1 { (if run.label.is_empty() { &run.id } else { &run.label }) @if !run.label.is_empty() { small { (run.id) } } }
+                h1 { (either(&run.label, &run.id)) @if !run.label.is_empty() { small { (run.id) } } }
                 (runs::state(run))
             }
             pre.card.inset #command { (runs::command(run)) }
@@ -72,7 +72,7 @@ fn overview(run: &Run, steps: &[Event], now: Timestamp) -> Markup {
             dl.card.figures.facts {
                 (figure("Owner", &run.owner))
                 (figure("Lease", html! {
-                    a href=(runs::url(&run.lease_id, None)) { (if run.slug.is_empty() { &run.lease_id } else { &run.slug }) }
+                    a href=(runs::url(&run.lease_id, None)) { (either(&run.slug, &run.lease_id)) }
                 }))
                 (figure("Machine", dotted(&[&run.provider, &run.server_type])))
                 (figure("Started", ago(run.started_at, now)))
@@ -93,9 +93,9 @@ fn tests(results: &Results) -> Markup {
             details.failure open[index < OPENED] {
                 summary {
                     span.name { (test.name) } " "
-                    span.quiet { (dotted(&[if test.classname.is_empty() { &test.suite } else { &test.classname }, &test.file])) }
+                    span.quiet { (dotted(&[either(&test.classname, &test.suite), &test.file])) }
                 }
-                pre { (if test.message.is_empty() { &test.exception } else { &test.message }) }
+                pre { (either(&test.message, &test.exception)) }
             }
         }
         @if unlisted > 0 { p.failure.quiet { "and " (unlisted) " more" } }

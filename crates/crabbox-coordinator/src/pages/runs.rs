@@ -48,7 +48,8 @@ fn list(runs: &[Run], query: &RunQuery, now: Timestamp) -> Markup {
                 } @else {
                     table.wide {
                         thead { tr {
-                            th { "Command" } th { "State" } th { "Tests" } th { "Owner" } th { "Started" } th.number { "Took" }
+                            th.widest { "Command" } th { "State" } th { "Tests" } th { "Owner" }
+                            th.narrow { "Started" } th.narrow.number { "Took" }
                         } }
                         tbody { @for run in runs { (row(run, now)) } }
                     }
@@ -74,9 +75,9 @@ fn row(run: &Run, now: Timestamp) -> Markup {
                 small.clipped { (dotted(&[&run.label, &run.slug, &run.id])) }
             }
             td { (state(run)) }
-            td.brief { @if let Some(results) = &run.results { (verdict(results)) } }
-            td.brief.whole { (run.owner) }
-            td.brief data-label="Started" { (ago(run.started_at, now)) }
+            td { @if let Some(results) = &run.results { (verdict(results)) } }
+            td data-label="Owner" { (run.owner) }
+            td data-label="Started" { (ago(run.started_at, now)) }
             td.number data-label="Took" { (span(duration(run, now))) }
         }
     }

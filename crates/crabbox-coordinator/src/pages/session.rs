@@ -86,7 +86,10 @@ fn form(headers: &HeaderMap, next: &str, refusal: &Refusal) -> Response {
                 small { "It is the one that " code { "crabbox login" } " takes. The coordinator's admin issues it." }
             } @else {
                 p { "A token must not cross a network in plain HTTP." }
-                p { "Come through an SSH tunnel to localhost, or through an HTTPS proxy that sets " code { "X-Forwarded-Proto" } "." }
+                p {
+                    "Come through an SSH tunnel to localhost, or through an HTTPS proxy that sets "
+                    code { "X-Forwarded-Proto" } "."
+                }
             }
         }
     };

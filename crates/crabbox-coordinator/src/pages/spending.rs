@@ -50,14 +50,19 @@ fn report(UsageReply { usage, limits }: &UsageReply, month: Date, this_month: Da
                 (dollars(totals.reserved_usd))
                 @if limit > 0.0 {
                     small { "of a limit of " (dollars(limit)) }
-                    (meter(totals.reserved_usd, limit, if totals.reserved_usd > limit * NEAR_LIMIT { "warn" } else { "good" }))
+                    @let is_near = totals.reserved_usd > limit * NEAR_LIMIT;
+                    (meter(totals.reserved_usd, limit, if is_near { "warn" } else { "good" }))
                 }
             }))
             (figure("Leases", html! { (totals.leases) small { (totals.active_leases) " live" } }))
             (figure("Machine time", runtime(totals.runtime_seconds)))
         }
         (card("Cost by day", html! { "by the UTC day on which a lease began" }, html! {
-            @if totals.leases == 0 { p.empty { "Nothing was leased in this month." } } @else { (chart(&usage.by_day, month)) }
+            @if totals.leases == 0 {
+                p.empty { "Nothing was leased in this month." }
+            } @else {
+                (chart(&usage.by_day, month))
+            }
         }))
         @if totals.leases > 0 {
             div.side-by-side {

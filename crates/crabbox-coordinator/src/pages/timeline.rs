@@ -28,7 +28,8 @@ pub fn timeline(events: &[Event], end: Timestamp) -> Option<Markup> {
                 @let offset = phase.start.duration_since(start).as_secs_f64().min(whole - least);
                 span.clipped { (phase.name) }
                 svg.(phase.tone) aria-hidden="true" {
-                    rect x=(percent(offset, whole)) width=(percent(took.as_secs_f64().max(least), whole)) height="100%" rx="3" {}
+                    rect x=(percent(offset, whole)) width=(percent(took.as_secs_f64().max(least), whole))
+                        height="100%" rx="3" {}
                 }
                 span.number { (span(took)) }
             }

@@ -34,6 +34,11 @@ pub fn percent(part: f64, whole: f64) -> String {
     format!("{:.2}%", if whole > 0.0 { (part / whole).clamp(0.0, 1.0) * 100.0 } else { 0.0 })
 }
 
+/// The first, unless it is empty.
+pub fn either<'a>(first: &'a str, second: &'a str) -> &'a str {
+    if first.is_empty() { second } else { first }
+}
+
 /// Those of the words that are not empty, with a dot between them.
 pub fn dotted(words: &[&str]) -> String {
     Vec::from_iter(words.iter().copied().filter(|word| !word.is_empty())).join(" · ")

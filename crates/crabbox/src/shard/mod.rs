@@ -34,7 +34,8 @@ pub const FOR_CHECKPOINTS: [&str; 3] = ["from", "workdir", "clear"];
 #[derive(Args)]
 pub struct ShardArgs {
     /// How many boxes
-    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = clap::value_parser!(u16).range(1..=MAX_COUNT))]
+    #[arg(long, value_name = "N", allow_negative_numbers = true,
+        value_parser = clap::value_parser!(u16).range(1..=MAX_COUNT))]
     count: u16,
     /// Interrupt the other shards once one has failed
     #[arg(long)]

@@ -1,6 +1,6 @@
 //! Boxes that are made for the shards: all at once, and none is left behind.
 
-use crabbox_testbed::{Checkout, Testbed, wait_until};
+use crabbox_testbed::{Checkout, Cloud, Testbed, wait_until};
 use serde_json::json;
 
 use crate::fixture::{self, Mode, USER_CONFIG, sleepers};
@@ -74,4 +74,17 @@ fn a_kept_box_can_be_used_again() {
     app.run(&["--id", "part-2"], "cat built.log").succeeds().prints("2\n");
     app.sh("crabbox stop part-1; crabbox stop part-2");
     assert_released(&bed, &app, 2);
+}
+
+#[test]
+fn machines_in_a_cloud_are_made_side_by_side_and_all_deleted() {
+    for (provider, start) in [("hetzner", Cloud::hetzner as fn(&_) -> _), ("aws", Cloud::aws)] {
+        let mut bed = Mode::Local.bed();
+        let cloud = start(&bed);
+        cloud.attach(&mut bed);
+        let (_bed, app) = fixture::with_app(bed);
+        let outcome = shards(&app, 2, &["--provider", provider], "cat a.txt; exit 3").exits(3);
+        assert_eq!(sorted(&outcome), ["[1/2] one", "[2/2] one"]);
+        assert_eq!(cloud.leftovers(), [""; 0]);
+    }
 }

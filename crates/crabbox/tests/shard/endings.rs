@@ -11,7 +11,8 @@ tests!([local, ssh]: ctrl_c_ends_every_shard, fail_fast_ends_the_others);
 /// `sh report N` writes `out-N.xml`, with one test that passes and one that fails in shard 2.
 fn with_report(app: &Checkout) {
     let script = r#"[ $1 = 2 ] && failure='<failure message="off by one"/>'
-        echo "<testsuite name='s' time='1.5'><testcase name='ok'/><testcase name='case$1'>$failure</testcase></testsuite>" >out-$1.xml"#;
+        cases="<testcase name='ok'/><testcase name='case$1'>$failure</testcase>"
+        echo "<testsuite name='s' time='1.5'>$cases</testsuite>" >out-$1.xml"#;
     app.write("report", script);
 }
 

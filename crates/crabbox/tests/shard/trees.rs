@@ -100,3 +100,16 @@ fn ctrl_c_while_a_box_is_late_starts_nothing() {
     running.finish().exits(130).says("canceled=3");
     assert!(!bed.box_home().path().join("ran").exists());
 }
+
+#[test]
+fn each_workspace_is_hydrated_once() {
+    let (_bed, app) = Mode::Local.app();
+    let workflow = "on: workflow_dispatch\njobs:\n  hydrate:\n    runs-on: ubuntu-latest\n    steps:\n      \
+        - run: echo ready >>setup.log\n";
+    app.write(".github/workflows/setup.yml", workflow);
+    app.write(".crabbox.yaml", "actions:\n  workflow: .github/workflows/setup.yml\n");
+    app.crabbox(&["trust"]).succeeds();
+    for _ in 0..2 {
+        assert_all_see(shards(&app, 3, &[], "cat setup.log"), "ready");
+    }
+}
