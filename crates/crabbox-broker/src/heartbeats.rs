@@ -14,6 +14,7 @@ const SHORTEST: Duration = Duration::from_secs(5);
 const LONGEST: Duration = Duration::from_secs(60);
 
 /// When a lease was last used here. For one that is in use, that is now.
+#[derive(Clone)]
 pub struct Use {
     pub lease: String,
     pub provider: String,
@@ -29,7 +30,7 @@ pub struct Heartbeats {
     /// Earlier uses are old news.
     since: Timestamp,
     /// Each lease's last use that the coordinator knows of, and when it was told.
-    told: HashMap<String, (Timestamp, Instant)>,
+    told: HashMap<String, (Use, Instant)>,
 }
 
 impl Heartbeats {
@@ -44,13 +45,16 @@ impl Heartbeats {
         let mut has_news = false;
         for used in uses {
             let told = self.told.get(&used.lease);
-            if used.at <= told.map_or(self.since, |(at, _)| *at) {
+            if used.at <= told.map_or(self.since, |(known, _)| known.at) {
                 continue;
             }
             has_news = true;
-            if is_last || told.is_none_or(|(_, when)| when.elapsed() >= interval(used.idle_timeout)) {
+            let is_due = |(known, when): &(Use, Instant)| {
+                known.idle_timeout != used.idle_timeout || when.elapsed() >= interval(used.idle_timeout)
+            };
+            if is_last || told.is_none_or(is_due) {
                 self.send(used)?;
-                self.told.insert(used.lease.clone(), (used.at, Instant::now()));
+                self.told.insert(used.lease.clone(), (used.clone(), Instant::now()));
             }
         }
         Ok(has_news)

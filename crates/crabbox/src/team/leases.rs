@@ -16,7 +16,7 @@ use crate::lease::Held;
 use crate::{output, providers};
 
 /// For a request that the command can do without.
-const BRIEF: Duration = Duration::from_secs(5);
+const BRIEF: Duration = Duration::from_secs(10);
 /// As many as one answer holds.
 const MAX_LEASES: usize = 1000;
 
@@ -60,6 +60,12 @@ pub fn refreshed(held: Held) -> Result<Held> {
         Err(failure) if failure.kind == FailureKind::Unreachable => {
             output::warn(failure);
             Ok(held)
+        }
+        // It is no longer shared or lent.
+        Err(failure)
+            if failure.kind == FailureKind::NotFound && held.lease.broker.as_ref().is_some_and(|it| it.is_adopted) =>
+        {
+            forget(&held.app, &held.lease).and(Err(failure))
         }
         Err(failure) => Err(failure),
     }
