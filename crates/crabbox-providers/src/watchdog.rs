@@ -9,6 +9,8 @@ const LONGEST: u64 = 1 << 38;
 
 /// Shell source that returns when the lease has expired. The provider then ends the box.
 ///
+/// As a container's first process it returns on `SIGTERM` too, and then leaves `stopped` set.
+///
 /// It is the same each time for one lease, and holds no reading of this machine's clock.
 pub fn script(lease: &Lease) -> String {
     let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));

@@ -35,12 +35,14 @@ fn size(config: &Config) -> Option<(u32, u32)> {
 
 pub fn describe(config: &Config, lease: &Lease) -> Result<Value> {
     let (labels, account) = (labels::of(lease), config.get(&keys::KUBERNETES_SERVICE_ACCOUNT));
+    // A pod that is stopped from outside must fail, or the Job would not say why it ended.
+    let script = format!("{}\n[ -z \"$stopped\" ] || exit 143", watchdog::script(lease));
     let container = json!({
         "name": CONTAINER,
         "image": settings::image(config, &keys::KUBERNETES_IMAGE)?,
         "imagePullPolicy": config.get(&keys::KUBERNETES_PULL_POLICY).map(|policy| policy.show()),
         // The kubelet expands `$(NAME)`, and reads `$$` as `$`.
-        "command": ["sh", "-c", watchdog::script(lease).replace('$', "$$")],
+        "command": ["sh", "-c", script.replace('$', "$$")],
         "resources": { "requests": resources(config), "limits": resources(config) },
         "volumeMounts": [{ "name": "work", "mountPath": lease.work_root }],
     });

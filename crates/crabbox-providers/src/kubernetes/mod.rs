@@ -187,8 +187,11 @@ fn verdict(kubectl: &Kubectl, lease: &Lease, state: &State) -> Result<()> {
 
 /// They outlast the Job and its pod.
 fn events(kubectl: &Kubectl, lease: &Lease) -> Vec<Value> {
-    let names = [&lease.machine.id, &lease.machine.name].into_iter().filter(|name| !name.is_empty());
-    names.flat_map(|name| kubectl.events(name)).collect()
+    let of_job = kubectl.events(&lease.machine.name);
+    // A pod can come and go between two looks.
+    let created =
+        of_job.iter().filter_map(|event| event["message"].as_str()?.strip_prefix("Created pod: ")).next_back();
+    [created.map(|pod| kubectl.events(pod)).unwrap_or_default(), of_job].concat()
 }
 
 fn with_words(message: String, said: &str) -> String {

@@ -26,11 +26,8 @@ pub enum State {
 pub fn of(job: Option<&Value>, pod: Option<&Value>) -> State {
     let job_end = job.and_then(end_of_job);
     let Some(pod) = pod else {
-        return if job.is_some() && job_end.is_none() {
-            State::Unplaced(String::new())
-        } else {
-            State::Ended(job_end.unwrap_or_default())
-        };
+        let has_ended = job.is_none() || job_end.is_some();
+        return if has_ended { State::Ended(String::new()) } else { State::Unplaced(String::new()) };
     };
     let status = &pod["status"];
     let containers = status["containerStatuses"].as_array().into_iter().flatten();

@@ -6,15 +6,15 @@ use crabbox_testbed::{Role, wait_until};
 
 use crate::site::{Site, conformance, json, paused_run, timing, warmup};
 
-conformance!(
+conformance!(apart:
     a_lease_syncs_runs_and_stops,
     a_run_releases_its_lease_however_the_command_ends,
     watch_reruns_and_releases,
     a_failed_lease_leaves_nothing,
-    only_a_running_command_holds_off_the_idle_timeout,
-    the_ttl_ends_a_box_that_has_no_client,
     cleanup_removes_only_what_has_expired,
 );
+
+conformance!(side_by_side: only_a_running_command_holds_off_the_idle_timeout, the_ttl_ends_a_box_that_has_no_client);
 
 fn a_lease_syncs_runs_and_stops(site: &Site) {
     let id = warmup(&site.app, &["--slug", "mine"]);

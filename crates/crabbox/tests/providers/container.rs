@@ -9,12 +9,13 @@ use crate::site::{json, paused_run, podman, warmup};
 fn the_images_environment_survives_and_orphans_are_reaped() {
     let site = podman();
     let id = warmup(&site.app, &["--provider", "docker"]);
-    let on_box = |script| site.app.run(&["--id", &id], script).succeeds();
-    on_box("greet; echo $FROM_PIPE ${PWD%/*/*}").prints("from the image\nyes /work/crabbox\n");
-    site.app.sh(&format!("podman exec {} sh -c 'sleep 0.1 & sleep 0.1 &'", site.boxes.leftovers()[0]));
-    wait_until("no zombie is left", || {
-        on_box("! grep -qs '^State:.Z' /proc/[0-9]*/status && echo none; true").stdout == "none\n"
-    });
+    site.app
+        .run(&["--id", &id], "greet; echo $FROM_PIPE ${PWD%/*/*}")
+        .succeeds()
+        .prints("from the image\nyes /work/crabbox\n");
+    let orphan = site.app.sh(&format!("podman exec {} sh -c 'sleep 0.1 & echo $!'", site.boxes.leftovers()[0]));
+    let is_there = format!("test -e /proc/{}", orphan.trim());
+    wait_until("the orphan is reaped", || site.app.run(&["--id", &id], &is_there).code == Some(1));
     assert_eq!(
         site.app.sh(&format!("crabbox ssh {id}")),
         format!("podman exec -i -t {} sh\n", site.boxes.leftovers()[0])

@@ -1,6 +1,7 @@
 //! The provider `kubernetes`, on a real cluster.
 
 use crabbox_testbed::containers::{IMAGE_OF_NOBODY, IMAGE_WITHOUT_SHELL};
+use crabbox_testbed::wait_until;
 use serde_json::{Value, json};
 
 use crate::site::{cluster, json, paused_run, warmup};
@@ -73,14 +74,18 @@ fn an_image_that_cannot_be_pulled_or_started_is_reported_in_the_clusters_words()
 #[test]
 fn an_evicted_pod_ends_its_run_in_the_clusters_words() {
     let site = cluster();
-    let running = paused_run(&site.app, &[]);
+    let running = paused_run(&site.app, &["--keep", "--slug", "evicted"]);
     site.app.sh(r#"
         set -- $(kubectl get pods -o 'jsonpath={.items[0].metadata.namespace} {.items[0].metadata.name}')
         echo '{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "'$2'"}}' |
             kubectl create --raw /api/v1/namespaces/$1/pods/$2/eviction -f -
     "#);
-    running.wait().fails(7, &["has ended", "DisruptionTarget", "outcome is unknown"]);
-    site.assert_released();
+    running.wait().fails(7, &["has ended", "outcome is unknown"]);
+    // The reason outlasts the pod and its Job.
+    site.await_no_leftovers();
+    wait_until("the eviction is reported", || {
+        site.app.crabbox(&["status", "evicted"]).stderr.contains("DisruptionTarget")
+    });
 }
 
 #[test]
@@ -92,4 +97,15 @@ fn rights_are_checked_without_making_a_pod() {
     guest.crabbox(&["warmup"]).fails(3, &["forbidden"]).omits("was kept");
     site.app.with_env("PATH", "/nonexistent").crabbox(&["warmup"]).fails(3, &["kubectl"]);
     assert!(site.boxes.leftovers().is_empty() && site.records() == 0);
+}
+
+#[test]
+fn ctrl_c_removes_a_pod_that_waits_for_a_node() {
+    let site = cluster();
+    let app = site.app.with_env("CRABBOX_KUBERNETES_SCHEDULE_TIMEOUT", "1h").with_env("CRABBOX_KUBERNETES_CPU", "9999");
+    let running = app.spawn_run(&[], "true");
+    running.await_output("waiting for the cluster: Unschedulable");
+    running.interrupt();
+    running.wait().exits(130);
+    site.assert_released();
 }

@@ -153,3 +153,30 @@ fn worktrees_share_a_box_and_another_repository_must_reclaim_it() {
     drop(running);
     site.assert_released();
 }
+
+#[test]
+fn a_box_in_use_is_not_reaped_when_another_command_rewrites_its_record() {
+    let site = exec_leasing();
+    let id = warmup(&site.app, &[]);
+    let running = paused_run(&site.app, &["--id", &id]);
+    site.app.run(&["--id", &id, "--reclaim"], "true").succeeds();
+    site.bed.home().sh(&format!("touch -d yesterday .config/crabbox/state/leases/{id}.json"));
+    assert_eq!(json(&site.app, &["list"])[0]["status"], "active");
+    running.finish().succeeds();
+}
+
+#[test]
+fn an_expired_box_is_reaped_once_by_the_next_commands_anywhere() {
+    let site = exec_leasing();
+    let id = warmup(&site.app, &[]);
+    site.bed.home().sh(&format!("touch -d yesterday .config/crabbox/state/leases/{id}.json"));
+    let broken = site.bed.root().with_env("BEFORE_DESTROY", "echo service down >&2; exit 1");
+    broken.crabbox(&["history"]).succeeds().says("may still be billed").says("service down");
+
+    let stranger = site.bed.repo("stranger", "echo 'static: {host: untrusted}' >.crabbox.yaml");
+    let racing = [(); 3].map(|()| stranger.with_env("BEFORE_DESTROY", "echo once >>~/destroyed").spawn(&["history"]));
+    let said = racing.map(|running| running.finish().succeeds().stderr).concat();
+    assert_eq!(said.matches(&format!("deleted expired lease={id}")).count(), 1, "{said}");
+    assert_eq!(site.bed.home().sh("cat destroyed"), "once\n");
+    site.assert_released();
+}

@@ -9,15 +9,24 @@ use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_crabbox");
 
-/// Makes a test of each function for each provider.
+/// Makes a test of each function for each provider. One that mostly waits is a single test, with a thread for each.
 macro_rules! conformance {
-    ($($test:ident),+ $(,)?) => {
+    ($manner:ident: $($test:ident),+ $(,)?) => {
         $(mod $test {
-            $crate::site::conformance!(@each $test: local ssh exec_host exec_leasing podman cluster hetzner aws);
+            $crate::site::conformance!(@$manner $test: local ssh exec_host exec_leasing podman cluster hetzner aws);
         })+
     };
-    (@each $test:ident: $($site:ident)+) => {
+    (@apart $test:ident: $($site:ident)+) => {
         $(#[test] fn $site() { super::$test(&$crate::site::$site()) })+
+    };
+    (@side_by_side $test:ident: $($site:ident)+) => {
+        #[test]
+        fn everywhere() {
+            std::thread::scope(|threads| {
+                $(let thread = std::thread::Builder::new().name(stringify!($site).into());
+                thread.spawn_scoped(threads, || super::$test(&$crate::site::$site())).expect("start a thread");)+
+            });
+        }
     };
 }
 pub(crate) use conformance;
@@ -263,7 +272,7 @@ pub fn timing(outcome: &Outcome) -> Value {
 #[track_caller]
 pub fn paused_run(app: &Checkout, flags: &[&str]) -> Running {
     // Spelled so that the status line which quotes the command does not match.
-    let running = app.spawn_run(flags, "printf 'pau%s\\n' sed; cat");
+    let running = app.spawn_run(flags, "printf 'pau%s\\n' sed; exec cat");
     running.await_output("paused");
     running
 }
