@@ -69,6 +69,15 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          volumeMounts:
+            - name: scratch
+              mountPath: /tmp
+      volumes:
+        # A box's host key is made here.
+        - name: scratch
+          emptyDir:
+            medium: Memory
+            sizeLimit: 16Mi
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

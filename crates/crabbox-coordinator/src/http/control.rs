@@ -146,20 +146,23 @@ impl Session {
 async fn follow(app: App, caller: Caller, run: String, mut query: EventQuery, outbox: mpsc::Sender<ServerFrame>) {
     let (mut watch, mut is_first) = (app.watch(&run), true);
     while let Ok(place) = outbox.reserve().await {
-        match app.events(&caller, &run, query.clone()).await {
-            Ok(EventsReply { events, ended }) if is_first || ended || !events.is_empty() => {
-                query.after = events.last().map_or(query.after, |last| last.event.seq);
+        let is_up_to_date = match app.page(&caller, &run, query.clone()).await {
+            Ok((EventsReply { events, ended }, is_last)) if is_first || ended || !events.is_empty() => {
+                (query.after, is_first) = (events.last().map_or(query.after, |last| last.event.seq), false);
                 place.send(ServerFrame::RunEvents { run_id: run.clone(), events, next_seq: query.after, ended });
                 if ended {
                     return;
                 }
-                is_first = false;
+                is_last
             }
             Err(refusal) if !refusal.is_unavailable() => return place.send(error(refusal.code, &refusal.message)),
             _ => {
                 drop(place);
-                watch.changed().await;
+                true
             }
+        };
+        if is_up_to_date {
+            watch.changed().await;
         }
     }
 }

@@ -52,7 +52,10 @@ fn whatever_happens_a_lease_ends_on_time_and_its_machine_goes() {
                 match random.u8(..3) {
                     0 => claimed = Some(second),
                     1 => held.note_deletion(Err("refused".into()), now),
-                    _ => break held.note_deletion(Ok(()), now),
+                    _ => {
+                        held.note_deletion(Ok(()), now);
+                        break;
+                    }
                 }
             }
         }

@@ -57,21 +57,24 @@ impl Coordinator {
         found.await
     }
 
-    pub async fn events(
+    pub async fn events(&self, caller: &Caller, id: &str, query: EventQuery) -> Result<EventsReply> {
+        Ok(self.page(caller, id, query).await?.0)
+    }
+
+    /// The same, and whether they are the last so far.
+    pub async fn page(
         &self,
         caller: &Caller,
         id: &str,
         EventQuery { after, limit }: EventQuery,
-    ) -> Result<EventsReply> {
+    ) -> Result<(EventsReply, bool)> {
         self.read_run(caller, id, move |sql, stored| {
             let unread = stored.run.event_count.saturating_sub(after);
             let limit = page_size(limit, MAX_EVENTS).min(MAX_EVENTS).min(unread as usize);
             let events = if limit == 0 { Vec::new() } else { stored.events_within(sql, after, limit, PAGE_BYTES)? };
-            let ended = stored.run.state != RunState::Running && events.len() as u64 == unread;
-            Ok(EventsReply {
-                events: events.into_iter().map(|event| RunEvent::of(event, &stored.run)).collect(),
-                ended,
-            })
+            let is_last = events.len() as u64 == unread || events.is_empty();
+            let events = events.into_iter().map(|event| RunEvent::of(event, &stored.run)).collect();
+            Ok((EventsReply { events, ended: is_last && stored.run.state != RunState::Running }, is_last))
         })
         .await
     }

@@ -14,8 +14,8 @@ const BROKERED_LEASES: SignedDuration = SignedDuration::from_hours(400 * 24);
 const REGISTERED_LEASES: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 const SPARE_RUNS: &str = "
-    SELECT key FROM (
-        SELECT key, started, state, row_number() OVER newest AS place, sum(bytes) OVER newest AS total
+    SELECT id FROM (
+        SELECT id, key, started, state, row_number() OVER newest AS place, sum(bytes) OVER newest AS total
         FROM runs WINDOW newest AS (ORDER BY key DESC)
     ) AS ranked
     WHERE state <> 'running' AND (started < ?1 OR place > ?2 OR total > ?3) ORDER BY key LIMIT 10000";
@@ -27,9 +27,10 @@ impl Coordinator {
         let oldest = now.checked_sub(keep.age).unwrap_or(Timestamp::MIN).as_microsecond();
         let spare = self.store.read(move |sql| Ok(sql.query(SPARE_RUNS, with![oldest, keep.runs, keep.bytes])?));
         // One at a time, so that live runs never wait long behind it.
-        for key in spare.await?.iter().map(|row| row.integer(0)) {
+        for row in spare.await? {
+            let id = row.text(0).to_owned();
             self.store
-                .write_runs(None, move |sql| Ok(sql.execute("DELETE FROM runs WHERE key = ?1", with![key])?))
+                .write_run(row.text(0), move |sql| Ok(sql.execute("DELETE FROM runs WHERE id = ?1", with![&id])?))
                 .await?;
         }
         let [brokered, registered] = [BROKERED_LEASES, REGISTERED_LEASES].map(|age| (now - age).as_millisecond());
@@ -41,7 +42,7 @@ impl Coordinator {
         let query = "SELECT id FROM runs WHERE state = 'running' AND started < ?1 LIMIT 1000";
         for row in self.store.read(move |sql| Ok(sql.query(query, with![silent_since.as_microsecond()])?)).await? {
             let id = row.text(0).to_owned();
-            let abandoned = self.store.write_runs(Some(row.text(0)), move |sql| {
+            let abandoned = self.store.write_run(row.text(0), move |sql| {
                 let is_silent = |Stored { run, .. }: &Stored| {
                     run.state == RunState::Running && run.last_event_at < Some(silent_since)
                 };

@@ -26,7 +26,7 @@ impl Coordinator {
         }
         events.iter_mut().try_for_each(bound_event)?;
         let told = owned_by(&caller, id.into(), run);
-        let uploaded = self.store.write_runs(Some(id), move |sql| {
+        let uploaded = self.store.write_run(id, move |sql| {
             let mut stored = match Stored::find(sql, &told.id)? {
                 Some(stored) if caller.owns(&stored.run.owner) => stored,
                 Some(_) => {
@@ -54,7 +54,7 @@ impl Coordinator {
     pub async fn start_run(&self, caller: &Caller, run: Run) -> Result<Run> {
         let mut run = unfinished(owned_by(caller, format!("run_{}", text::random_hex(12)), run));
         run.log_bytes = 0;
-        self.store.write_runs(None, |sql| Ok(Stored::insert(sql, run)?.run)).await
+        self.store.write_run(&run.id.clone(), |sql| Ok(Stored::insert(sql, run)?.run)).await
     }
 
     /// It may follow the run's end, as the release of its lease does.
@@ -140,7 +140,7 @@ impl Coordinator {
     ) -> Result<(Run, T)> {
         text::check_id("run_", id).map_err(|_| Refusal::not_found("run", id))?;
         let wanted = id.to_owned();
-        let changed = self.store.write_runs(Some(id), move |sql| {
+        let changed = self.store.write_run(id, move |sql| {
             let mut stored = visible(sql, &caller, &wanted)?;
             if !caller.owns(&stored.run.owner) {
                 return Err(Refusal::forbidden(format!("only {} may add to {wanted}", stored.run.owner)));

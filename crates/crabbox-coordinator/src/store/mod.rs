@@ -28,7 +28,8 @@ const BACKLOG: usize = 4096;
 /// Their run ids must fit in one of PostgreSQL's notifications.
 const BATCH: usize = 256;
 const FLEET_LANE: u8 = 0;
-const RUNS_LANE: u8 = 1;
+/// On PostgreSQL each statement is a round trip, so runs are dealt among several lanes. Replicas must agree on these.
+const RUN_LANES: [u8; 4] = [1, 2, 3, 4];
 
 type Answer = Box<dyn FnOnce()>;
 
@@ -47,7 +48,7 @@ pub struct Store {
     pub news: Arc<News>,
     reads: SyncSender<Job>,
     fleet: SyncSender<Job>,
-    runs: SyncSender<Job>,
+    runs: Vec<SyncSender<Job>>,
 }
 
 impl Store {
@@ -70,11 +71,11 @@ impl Store {
         };
         let (reads, fleet) = (start(READERS, None)?, start(1, Some(FLEET_LANE))?);
         let runs = match database.clone() {
-            Database::Sqlite { .. } => fleet.clone(),
+            Database::Sqlite { .. } => vec![fleet.clone()],
             Database::Postgres(postgres) => {
                 let news = news.clone();
                 spawn(move || news.listen(&postgres))?;
-                start(1, Some(RUNS_LANE))?
+                RUN_LANES.into_iter().map(|lane| start(1, Some(lane))).collect::<Result<_, _>>()?
             }
         };
         Ok(Self { id, is_exclusive: url.is_none(), news, reads, fleet, runs })
@@ -89,9 +90,10 @@ impl Store {
         ask(&self.fleet, None, work).await
     }
 
-    /// The same for runs. It wakes those who follow `run`.
-    pub async fn write_runs<T: Send + 'static>(&self, run: Option<&str>, work: impl Work<T>) -> Result<T> {
-        ask(&self.runs, run.map(Into::into), work).await
+    /// The same for one run. It wakes those who follow it.
+    pub async fn write_run<T: Send + 'static>(&self, run: &str, work: impl Work<T>) -> Result<T> {
+        let lane = run.bytes().map(usize::from).sum::<usize>() % self.runs.len();
+        ask(&self.runs[lane], Some(run.into()), work).await
     }
 }
 
