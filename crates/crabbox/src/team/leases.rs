@@ -1,24 +1,17 @@
 //! The coordinator's leases, beside those that this machine has a record of.
 
-use std::time::Duration;
-
-use crabbox_api::{self as api, LeaseQuery, LeaseReply, LeaseState, LeasesReply, MachinesReply, Release};
+use crabbox_api::{self as api, LeaseReply, LeaseState, Release};
 use crabbox_broker::Client;
 use crabbox_config::keys;
 use crabbox_providers::{Address, Broker, Ending, Lease, names};
 use crabbox_wire::{FailureKind, Result};
 use jiff::Timestamp;
 
-use super::{access, convert, managed, or_dash, report, shown};
+use super::managed::BRISK;
+use super::{access, convert, managed, or_dash, shown};
 use crate::app::App;
-use crate::args::ListArgs;
 use crate::lease::Held;
 use crate::{output, providers};
-
-/// For a request that the command can do without.
-const BRIEF: Duration = Duration::from_secs(10);
-/// As many as one answer holds.
-const MAX_LEASES: usize = 1000;
 
 /// The lease with this name, given the record that has it, if any. A record that is alive needs no request.
 pub fn find(app: &App, name: &str, recorded: Option<Lease>) -> Result<Option<Lease>> {
@@ -52,7 +45,7 @@ pub fn refreshed(held: Held) -> Result<Held> {
         return Ok(held);
     }
     let fresh = managed::client_for(held.app.context(), &held.lease).and_then(|client| {
-        let LeaseReply { lease } = client.within(BRIEF).get(&["leases", &held.lease.id], &())?;
+        let LeaseReply { lease } = client.within(BRISK).get(&["leases", &held.lease.id], &())?;
         adopt(&held.app, &client, &lease)
     });
     match fresh {
@@ -136,7 +129,7 @@ pub fn mirror(held: &mut Held) {
 }
 
 pub fn register(held: &mut Held) -> Result<()> {
-    let (client, lease) = (access::client(&held.app)?.within(BRIEF), &mut held.lease);
+    let (client, lease) = (access::client(&held.app)?.within(BRISK), &mut held.lease);
     let _: LeaseReply = client.put(&["leases", &lease.id, "registration"], &convert::describe(lease))?;
     lease.broker = Some(Broker { url: client.url().into(), ..Broker::default() });
     held.app.store().save(lease)
@@ -147,94 +140,11 @@ pub fn unmirror(held: &Held) {
     if held.lease.broker.as_ref().is_some_and(|broker| !broker.is_managed) {
         let released = managed::client_for(held.app.context(), &held.lease).and_then(|client| {
             let release = Release { delete: Some(false), expected_provider: held.lease.provider.clone() };
-            Ok(client.within(BRIEF).post::<LeaseReply>(&["leases", &held.lease.id, "release"], &release)?)
+            Ok(client.within(BRISK).post::<LeaseReply>(&["leases", &held.lease.id, "release"], &release)?)
         });
         released
             .err()
             .inspect(|failure| output::warn(format_args!("the coordinator still lists the lease: {failure}")));
-    }
-}
-
-/// What `list` shows of a coordinator.
-pub enum Listing {
-    Leases(Vec<api::Lease>),
-    Machines(Vec<api::Machine>),
-}
-
-impl Listing {
-    /// None if the coordinator has no part in this list.
-    pub fn fetch(app: &App, args: &ListArgs) -> Result<Option<Self>> {
-        let mut app = app.clone();
-        args.place.apply(&mut app.config)?;
-        let provider = providers::select(&app.config)?;
-        let (is_managed, is_narrowed) =
-            (managed::is_managed(&app.config, provider), args.place.provider.is_some() || args.place.host.is_some());
-        let may_manage = access::is_set(&app.config) && app.config.get(&keys::BROKER_MODE) == keys::BrokerMode::Managed;
-        if !(is_managed || may_manage && !is_narrowed) {
-            return Ok(None);
-        }
-        let is_wanted = |name: &str| !is_narrowed || name == provider.name();
-        if args.all && is_managed {
-            match access::admin_client(&app)?.within(managed::CLOUD_PATIENCE).get(&["pool"], &()) {
-                Ok(MachinesReply { mut machines }) => {
-                    machines.retain(|machine| is_wanted(&machine.provider));
-                    return Ok(Some(Self::Machines(machines)));
-                }
-                Err(error) if error.status == Some(403) => output::warn("only an admin sees every machine"),
-                Err(error) => return Err(error.into()),
-            }
-        }
-        let client = access::client(&app)?;
-        let query = LeaseQuery { state: Some(LeaseState::Active), limit: MAX_LEASES, ..LeaseQuery::default() };
-        let mut leases = match client.get(&["leases"], &query) {
-            Ok(LeasesReply { leases }) => leases,
-            Err(error) if error.is_unreachable() && !is_managed => {
-                output::warn(error);
-                return Ok(None);
-            }
-            Err(error) => return Err(error.into()),
-        };
-        let (recorded, is_listed) = (app.store().all().0, |id: &str| leases.iter().any(|lease| lease.id == id));
-        for over in recorded.iter().filter(|lease| lease.is_managed() && lease.is_past_ttl() && !is_listed(&lease.id)) {
-            forget(&app, over)?;
-        }
-        // Those that this machine made itself are listed from its own records.
-        leases.retain(|lease| {
-            is_wanted(&lease.provider) && recorded.iter().all(|own| own.id != lease.id || own.is_managed())
-        });
-        Ok(Some(Self::Leases(leases)))
-    }
-
-    /// `direct` are the leases that the coordinator did not make, and `more` is the text for them.
-    pub fn print(self, direct: &[Held], more: Vec<String>, is_json: bool) -> Result<()> {
-        let columns = |[id, name, state, kind, host]: [&str; 5], [lease, slug, keep]: [&str; 3]| {
-            let [id, name, kind, host, lease, slug, keep] = [id, name, kind, host, lease, slug, keep].map(or_dash);
-            format!(
-                "{id:<20} {name:<28} {state:<12} {kind:<14} {host:<15} lease={lease} slug={slug} keep={keep} target=linux"
-            )
-        };
-        match self {
-            Self::Machines(machines) => {
-                let line = |it: &api::Machine| {
-                    let labels = ["lease", "slug", "keep"].map(|name| it.labels.get(name).map_or("", String::as_str));
-                    columns([&it.id, &it.name, &it.status, &it.server_type, &it.host], labels)
-                };
-                report(is_json, &machines, machines.iter().map(line).chain(more))
-            }
-            Self::Leases(mut leases) => {
-                let line = |it: &api::Lease| {
-                    let (server, keep) = (convert::server_id(it), it.keep.to_string());
-                    columns(
-                        [&server, &it.server_name, it.state.name(), &it.server_type, &it.host],
-                        [&it.id, &it.slug, &keep],
-                    )
-                };
-                let lines = Vec::from_iter(leases.iter().map(line).chain(more));
-                let live = direct.iter().filter(|held| held.is_recorded && !held.lease.has_expired());
-                leases.extend(live.map(|held| convert::describe(&held.lease)));
-                report(is_json, &leases, lines)
-            }
-        }
     }
 }
 

@@ -2,29 +2,26 @@
 //! the way to the box is the real provider's.
 
 use std::ffi::OsString;
-use std::sync::mpsc::{self, Receiver};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crabbox_api::{
-    self as api, Access, AccessRequest, CancelCreate, CanceledCreate, LeaseReply, LeaseRequest, LeaseState, Readiness,
-    Release,
+    self as api, Access, AccessRequest, CancelCreate, CanceledCreate, LeaseReply, LeaseState, Readiness, Release,
 };
 use crabbox_broker::Client;
 use crabbox_clouds::{Aws, Hetzner};
 use crabbox_config::{Config, keys};
 use crabbox_providers::{Broker, Context, Ending, Lease, Pipe, Provider};
 use crabbox_tree::sys;
-use crabbox_wire::{Cause, Failure, FailureKind, Result};
+use crabbox_wire::{Failure, FailureKind, Result};
 
+use super::create::await_lease;
 use super::{access, convert, shown};
 use crate::output;
 
 /// For a request that waits on a cloud.
 pub const CLOUD_PATIENCE: Duration = Duration::from_secs(10 * 60);
-/// How long a coordinator may be away while it makes a box.
-const OUTAGE: Duration = Duration::from_secs(60);
-const POLL: Duration = Duration::from_secs(1);
-const BRISK: Duration = Duration::from_secs(10);
+/// For one that the command can do without, or that a coordinator answers by itself.
+pub const BRISK: Duration = Duration::from_secs(10);
 /// The status of a machine that the coordinator never took a request for, so that there is nothing to call off.
 const UNASKED: &str = "unasked";
 
@@ -205,46 +202,4 @@ fn check_live(remote: &api::Lease) -> Result<()> {
         LeaseState::Failed if remote.host.is_empty() => Err(FailureKind::Other.because(ended)),
         _ => Err(FailureKind::NotFound.because(ended).hint("`crabbox warmup` makes another")),
     }
-}
-
-/// The request names its lease, so it can be repeated. Its answer may be lost in silence, so the lease is polled too.
-fn await_lease(context: Context, client: &Client, request: &LeaseRequest) -> crabbox_broker::Result<api::Lease> {
-    let (patience, started) = (context.config.get(&keys::READY_TIMEOUT), Instant::now());
-    let (sender, answers): (_, Receiver<(bool, crabbox_broker::Result<LeaseReply>)>) = mpsc::channel();
-    let ask = |is_create: bool| {
-        let (client, request, sender) = (client.clone(), request.clone(), sender.clone());
-        std::thread::spawn(move || {
-            let route = ["leases", &request.lease_id];
-            let answer = if is_create {
-                client.within(patience).put(&route, &request)
-            } else {
-                client.within(BRISK).get(&route, &())
-            };
-            sender.send((is_create, answer)).is_ok()
-        });
-    };
-    ask(true);
-    let (mut asked_at, mut heard_at, mut is_lost, mut is_polling) = (started, started, false, false);
-    while started.elapsed() < patience {
-        context.pause(Duration::ZERO)?;
-        if asked_at.elapsed() >= POLL && (is_lost || !is_polling) {
-            is_polling |= !is_lost;
-            ask(std::mem::take(&mut is_lost));
-            asked_at = Instant::now();
-        }
-        let Ok((is_create, answer)) = answers.recv_timeout(Duration::from_millis(20)) else { continue };
-        is_polling &= is_create;
-        match answer {
-            Ok(LeaseReply { lease }) if lease.state != LeaseState::Provisioning && is_create => return Ok(lease),
-            // Only the answer to the request shows that the lease is the one that it asked for.
-            Ok(LeaseReply { lease }) => {
-                (heard_at, is_lost) = (Instant::now(), is_lost || lease.state != LeaseState::Provisioning)
-            }
-            Err(error) if error.is_unreachable() && heard_at.elapsed() < OUTAGE => is_lost |= is_create,
-            Err(error) if is_create || error.is_unreachable() => return Err(error),
-            Err(_) => heard_at = Instant::now(),
-        }
-    }
-    let late = FailureKind::Unreachable.because("the coordinator did not make the box within lease.readyTimeout");
-    Err(late.caused_by(Cause::Timeout).into())
 }

@@ -8,6 +8,7 @@ use crabbox_records::Filter;
 use crabbox_wire::{FailureKind, Result};
 
 use super::access;
+use super::managed::BRISK;
 use crate::app::{App, Surroundings};
 use crate::output;
 
@@ -43,7 +44,9 @@ impl Remote {
         let text = |text: Option<&str>| text.unwrap_or_default().to_owned();
         let (owner, org, state) = (text(filter.owner), text(filter.org), filter.state);
         let asked = self.lease_id(filter.lease).and_then(|lease_id| {
-            self.client.get(&["runs"], &RunQuery { lease_id, owner, org, state, limit: limit.min(MAX_RUNS) })
+            self.client
+                .within(BRISK)
+                .get(&["runs"], &RunQuery { lease_id, owner, org, state, limit: limit.min(MAX_RUNS) })
         });
         let mut runs = match asked {
             Ok(RunsReply { runs }) => runs,
