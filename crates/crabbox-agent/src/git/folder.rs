@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crabbox_tree::{Context, Cursor, Kind, RelPath, Result, Root, names_in, remove_all};
+use crabbox_tree::{Context, Cursor, Digest, Kind, RelPath, Result, Root, names_in, remove_all};
 use crabbox_wire::RepoState;
 use rustix::fs::{self, AtFlags};
 use serde::{Deserialize, Serialize};
@@ -84,12 +84,15 @@ impl<'a> Folder<'a> {
 
     pub fn write(
         &mut self,
+        id: Digest,
         repo: &RepoState,
         index: impl FnOnce(&mut dyn Write) -> io::Result<()>,
         is_sha256: bool,
         launcher: Launcher,
     ) -> Result<Written> {
         let mut files: Vec<_> = repo.files.iter().map(|(name, bytes)| (name.clone(), bytes.to_vec())).collect();
+        // If a crash leaves the new index beside the old record, only this tells that they do not belong together.
+        files.extend(RelPath::new(b"crabbox/id").map(|name| (name, id.0.to_vec())));
         if !repo.path.is_root() {
             let up = "../".repeat(repo.path.names().count() + 2);
             files.extend(

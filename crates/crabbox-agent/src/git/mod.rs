@@ -202,6 +202,8 @@ impl Git {
         if !missing.is_empty() && !std::mem::replace(&mut sync.has_asked, true) {
             return Ok(missing);
         }
+        // The state is whole without it, so a full disk is no reason to fail.
+        let _ = store.limit_packs();
         let owner =
             root.path().metadata().map(|data| [data.uid(), data.gid()]).context("read", root.path().display())?;
         // This comes first, as it takes away the empty folder that a deinitialised submodule must have.
@@ -212,7 +214,7 @@ impl Git {
         let mut repos = Vec::new();
         for (repo, entries) in state.repos.iter().zip(&sync.entries) {
             let index = |out: &mut dyn Write| index::write(repo, entries, files, owner, state.is_sha256, out);
-            repos.push(Folder::of(root, &repo.path)?.write(repo, index, state.is_sha256, &self.launcher)?);
+            repos.push(Folder::of(root, &repo.path)?.write(id, repo, index, state.is_sha256, &self.launcher)?);
             for path in entries
                 .iter()
                 .filter(|(_, entry, _)| entry.mode == IndexEntry::SUBMODULE)

@@ -15,6 +15,9 @@ const DEFLATED: &str = "pack-deflated-";
 const PACK_BYTES: u64 = 64 << 20;
 /// Deflated packs below this size are merged again, so that a pack for each commit does not pile up.
 const SMALL: u64 = 4 << 20;
+/// A sync merges packs below this size once there are too many, which takes it a few milliseconds.
+const TINY: u64 = 1 << 20;
+const MOST_TINY: usize = 16;
 
 pub struct Store {
     folder: PathBuf,
@@ -120,6 +123,17 @@ impl Store {
 
     /// Deflates some packs into one, and says whether there may be more to do. It gives up as soon as `must_stop`.
     pub fn compact(&mut self, must_stop: impl Fn() -> bool) -> io::Result<bool> {
+        self.merge(|is_stored, size| is_stored || size < SMALL, must_stop)
+    }
+
+    /// Each commit brings a pack, which costs a descriptor here and time in Git, and an agent may never be idle.
+    pub fn limit_packs(&mut self) -> io::Result<()> {
+        let tiny = self.packs.iter().filter(|(_, file)| file.metadata().is_ok_and(|data| data.len() < TINY));
+        if tiny.count() > MOST_TINY { self.merge(|_, size| size < TINY, || false).map(drop) } else { Ok(()) }
+    }
+
+    /// `takes` is asked with whether a pack is uncompressed, and its size.
+    fn merge(&mut self, takes: impl Fn(bool, u64) -> bool, must_stop: impl Fn() -> bool) -> io::Result<bool> {
         self.flush()?;
         let sized = self.packs.iter().enumerate().map(|(number, (path, file))| {
             (
@@ -129,7 +143,7 @@ impl Store {
             )
         });
         let mut total = 0;
-        let chosen: Vec<_> = (sized.filter(|&(_, is_stored, size)| is_stored || size < SMALL))
+        let chosen: Vec<_> = (sized.filter(|&(_, is_stored, size)| takes(is_stored, size)))
             .take_while(|(.., size)| (total < PACK_BYTES, total += size).0)
             .collect();
         if chosen.len() < 2 && chosen.iter().all(|(_, is_stored, _)| !is_stored) {

@@ -231,3 +231,29 @@ fn a_pull_request_can_be_compared_with_its_base() {
     let script = "git rev-parse HEAD; git diff --name-only origin/main...; git status --short";
     app.run(&["--fresh-pr", "7", "--apply-local-patch"], script).succeeds().prints(&format!("{head}pr.txt\nA  mine\n"));
 }
+
+#[test]
+fn packs_do_not_pile_up_under_an_agent_that_is_never_idle() {
+    let (_bed, app) = project(Mode::LocalWithoutKeeper);
+    for number in 0..24 {
+        app.sh(&format!("echo {number} >a.txt; git commit -qam {number}"));
+        app.sync();
+    }
+    let packs: usize = app.output("ls .git/objects/pack/*.pack | wc -l").trim().parse().unwrap();
+    assert!(packs <= 16, "{packs} packs");
+    assert_same(&app, &[], "git log -p origin/main..");
+}
+
+#[test]
+fn an_index_that_a_crash_left_unrecorded_is_not_trusted() {
+    let (_bed, app) = project(Mode::LocalWithoutKeeper);
+    app.write("a.txt", "edited");
+    let workspace = app.sync();
+    workspace.sh("cp .git/crabbox/state ../record");
+    app.sh("git add a.txt");
+    app.sync();
+    // As if the agent had died just before its last write.
+    workspace.sh("mv ../record .git/crabbox/state");
+    app.sh("git reset -q");
+    assert_git_agrees(&app);
+}
