@@ -32,10 +32,11 @@ const FLEET_LANE: u8 = 0;
 const RUN_LANES: [u8; 4] = [1, 2, 3, 4];
 
 type Answer = Box<dyn FnOnce()>;
+type Task = Box<dyn FnOnce(&mut Sql) -> Result<Answer> + Send>;
 
 /// Dropping one tells its caller that the database is unavailable.
 struct Job {
-    work: Box<dyn FnOnce(&mut Sql) -> Result<Answer> + Send>,
+    work: Task,
     /// The run whose followers are to be woken.
     run: Option<String>,
 }
