@@ -64,6 +64,10 @@ impl Reader<'_> {
                 self.entries(map, scope, value)?;
             } else if sections(table).any(is_named) {
                 self.section(table, scope, &format!("{name}."), value)?;
+            } else if let Some(lacking) = keys::LACKING.iter().find(|lacking| is_named(lacking.name)) {
+                if !matches!(&value.value, Node::List(elements) if elements.is_empty()) {
+                    self.file.warnings.push(format!("{}: {name} has no effect: {}", self.origin(key), lacking.why));
+                }
             } else if !table.foreign.iter().copied().any(is_named) {
                 // At the top, an unknown key is most often the section of a provider that we lack.
                 let is_at_top = prefix.is_empty() && scope.0.is_empty();
@@ -127,8 +131,7 @@ impl Reader<'_> {
             }
         }
         let setting = Setting { scope: scope.clone(), spec, origin, items }.checked()?;
-        // In a file, an empty list and a limit of 0 both leave the setting as it was.
-        if setting.items.iter().any(|item| (spec.check)(&item.text) != Ok(0.into())) {
+        if spec.turns_off || setting.items.iter().any(|item| (spec.check)(&item.text) != Ok(0.into())) {
             self.file.settings.push(setting);
         }
         Ok(())

@@ -85,7 +85,7 @@ keys! {
     CACHE_GO: bool = "cache.go".env("CACHE_GO").default(&["true"]);
     CACHE_GIT: bool = "cache.git".env("CACHE_GIT").default(&["true"]);
     CACHE_DOCKER: bool = "cache.docker".env("CACHE_DOCKER").default(&["true"]);
-    CACHE_MAX_GB: u64 = "cache.maxGB".env("CACHE_MAX_GB").default(&["80"]);
+    CACHE_MAX_GB: u64 = "cache.maxGB".env("CACHE_MAX_GB").default(&["80"]).turns_off();
     CACHE_PURGE_ON_RELEASE: bool = "cache.purgeOnRelease".env("CACHE_PURGE_ON_RELEASE").default(&["false"]);
 
     ACTIONS_WORKFLOW: Option<String> = "actions.workflow".env("ACTIONS_WORKFLOW");
@@ -107,7 +107,7 @@ keys! {
     SSH_USER: Option<String> = "ssh.user".env("SSH_USER").needs_trust();
     SSH_KEY: Option<String> = "ssh.key".env("SSH_KEY").needs_trust();
     SSH_PORT: Option<NonZeroU16> = "ssh.port".env("SSH_PORT").needs_trust();
-    SSH_FALLBACK_PORTS: Vec<NonZeroU16> = "ssh.fallbackPorts".env("SSH_FALLBACK_PORTS").needs_trust();
+    SSH_FALLBACK_PORTS: Vec<NonZeroU16> = "ssh.fallbackPorts".env("SSH_FALLBACK_PORTS").turns_off().needs_trust();
     SSH_ADDRESS_URL: String = "ssh.addressURL".env("SSH_ADDRESS_URL").default(&["https://checkip.amazonaws.com"]).needs_trust();
 
     STATIC_HOST: Option<String> = "static.host".env("STATIC_HOST").needs_trust();
@@ -145,6 +145,7 @@ keys! {
 
     CAPACITY_MARKET: Market = "capacity.market".env("CAPACITY_MARKET").default(&["spot"]);
     CAPACITY_FALLBACK: String = "capacity.fallback".env("CAPACITY_FALLBACK").default(&["on-demand-after-120s"]);
+    CAPACITY_STRATEGY: String = "capacity.strategy".env("CAPACITY_STRATEGY").default(&["most-available"]);
     CAPACITY_HINTS: bool = "capacity.hints".env("CAPACITY_HINTS").default(&["true"]);
     CAPACITY_REGIONS: Vec<String> = "capacity.regions".env("CAPACITY_REGIONS").needs_trust();
     CAPACITY_ZONES: Vec<String> = "capacity.availabilityZones".env("CAPACITY_AVAILABILITY_ZONES").needs_trust();
@@ -162,8 +163,21 @@ keys! {
     HETZNER_SSH_KEY: Option<String> = "hetzner.sshKey".env("HETZNER_SSH_KEY").needs_trust();
 }
 
+/// A setting of Crabbox's that would change a box, so that passing over it in silence would mislead.
+pub(crate) struct Lacking {
+    pub name: &'static str,
+    pub variable: &'static str,
+    pub why: &'static str,
+}
+
+pub(crate) static LACKING: [Lacking; 1] = [Lacking {
+    name: "cache.volumes",
+    variable: "CRABBOX_CACHE_VOLUMES",
+    why: "no volume is mounted, and caches are folders under the box's work root",
+}];
+
 pub(crate) static TOP: Table = Table {
     specs: ALL,
-    foreign: &["sync.gitOverlay", "capacity.strategy"],
+    foreign: &["sync.gitOverlay"],
     maps: &[Map::Profiles, Map::Presets, Map::ProofTemplates, Map::Jobs],
 };

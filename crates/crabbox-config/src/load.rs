@@ -117,5 +117,9 @@ fn stack(places: &Places, variables: &Variables, root: &Path, identity: &Path) -
             config.add(Setting::from_text(spec, text, Origin { layer: Layer::Environment, place: name })?);
         }
     }
+    let is_set = |name: &str| variables.get(OsStr::new(name)).is_some_and(|value| !value.is_empty());
+    for lacking in keys::LACKING.iter().filter(|lacking| is_set(lacking.variable)) {
+        all.warnings.push(format!("{} has no effect: {}", lacking.variable, lacking.why));
+    }
     Ok(Loaded { config, root: Some(root.to_owned()), approval, warnings: all.warnings })
 }

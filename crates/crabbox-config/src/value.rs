@@ -18,6 +18,8 @@ pub struct Spec {
     pub default: &'static [&'static str],
     /// Each layer adds to the list, instead of replacing it.
     pub appends: bool,
+    /// In a file, an empty list or a 0 turns it off. For other settings, those leave it as it was.
+    pub turns_off: bool,
     /// A repository may set it only with the user's approval.
     pub needs_trust: bool,
     /// Its value is never shown.
@@ -42,6 +44,7 @@ impl<T: Value> Key<T> {
             second_variable: None,
             default,
             appends: false,
+            turns_off: false,
             needs_trust: false,
             is_secret: false,
             is_list,
@@ -77,6 +80,11 @@ impl<T: Value> Key<T> {
 
     pub(crate) const fn appends(mut self) -> Self {
         self.spec.appends = true;
+        self
+    }
+
+    pub(crate) const fn turns_off(mut self) -> Self {
+        self.spec.turns_off = true;
         self
     }
 

@@ -13,6 +13,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use crabbox_config::Config;
+use crabbox_config::keys::CAPACITY_STRATEGY;
 use crabbox_providers::{Context, Ending, Lease, Pipe, Provider};
 use crabbox_wire::Result;
 
@@ -80,6 +81,7 @@ impl Provider for Aws {
             let (barred, first) = (plan.barred_regions.join(", "), &plan.regions[0]);
             (context.announce)(&format!("not trying {barred}: your image, subnet or security group is in {first}"));
         }
+        warn_of_other_strategy(context);
         let (launch, mut moves) = (Launch::new(context, &plan, lease)?, Moves::new(context));
         let launched = regions.iter().find_map(|ec2| {
             let found = launch.in_region(ec2, &mut moves).transpose()?;
@@ -153,6 +155,15 @@ impl Provider for Aws {
             lease.machine.details.insert(REGIONS.into(), regions.join(","));
         }
         Ok(managed::distinct(leases))
+    }
+}
+
+fn warn_of_other_strategy(context: Context) {
+    let strategy = context.config.get(&CAPACITY_STRATEGY);
+    if !strategy.eq_ignore_ascii_case(CAPACITY_STRATEGY.spec.default[0]) {
+        (context.announce)(&format!(
+            "capacity.strategy {strategy:?} has no effect: a class's types are tried in order"
+        ));
     }
 }
 

@@ -3,7 +3,7 @@
 use crabbox_testbed::{Checkout, Testbed};
 use serde_json::{Value, json};
 
-use crate::fixture::{Mode, json, tests};
+use crate::fixture::{Mode, USER_CONFIG, json, tests};
 use crate::{app, caches};
 
 tests!([local, ssh]: warm_fills_and_stats_shows_and_purge_empties, docker_is_pruned_only_by_name);
@@ -81,6 +81,36 @@ fn purge_on_release_empties_the_caches_at_stop() {
         app.with_env("CRABBOX_CACHE_PURGE_ON_RELEASE", purges).crabbox(&["stop", "demo"]).succeeds();
         assert_eq!(files(&bed), left);
     }
+}
+
+#[test]
+fn stats_warns_above_the_limit() {
+    let (bed, app) = app(Mode::Local);
+    // Blocks are what counts, and these are reserved without being written.
+    app.output("fallocate --length 1010MB $PIP_CACHE_DIR/large");
+    let stats = |limit| {
+        app.write(".crabbox.yaml", format!("cache:\n  maxGB: {limit}\n"));
+        app.crabbox(&["cache", "stats"]).succeeds()
+    };
+    stats(1).says("over cache.maxGB (1)");
+    stats(2).omits("maxGB");
+    // The user's own limit must not show through.
+    bed.home().write(USER_CONFIG, "cache:\n  maxGB: 1\n");
+    stats(0).omits("maxGB");
+}
+
+#[test]
+fn volumes_are_warned_of_by_name() {
+    let (_bed, app) = app(Mode::Local);
+    app.with_env("CRABBOX_CACHE_VOLUMES", "a:/b")
+        .run(&[], "true")
+        .succeeds()
+        .says("CRABBOX_CACHE_VOLUMES has no effect");
+    app.run(&["--cache-volume", "a:/b"], "true").fails(2, &["--cache-volume"]);
+    app.write(".crabbox.yaml", "cache:\n  volumes:\n    - {key: a, path: /b}\n");
+    app.run(&[], "true").succeeds().says(".crabbox.yaml:2: cache.volumes has no effect");
+    app.write(".crabbox.yaml", "cache:\n  volumes: []\n");
+    app.run(&[], "true").succeeds().omits("warning");
 }
 
 #[test]

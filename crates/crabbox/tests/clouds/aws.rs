@@ -142,17 +142,18 @@ fn what_is_not_visible_yet_is_awaited() {
     account.befall("AuthorizeSecurityGroupIngress", 2, Mishap::Refuse("InvalidGroup.NotFound"));
     account.befall("RunInstances", 2, Mishap::Refuse("InvalidGroup.NotFound"));
     account.befall("DescribeInstances", 3, Mishap::Stale);
-    account.app.run(&[], "cat a.txt").succeeds().prints("one\n").omits("refused");
+    account.app.run(&[], "cat a.txt").succeeds().prints("one\n").omits("refused").omits("strategy");
     account.assert_clean("after the run");
 }
 
 #[test]
 fn an_instance_that_ec2_takes_back_is_a_refusal() {
-    let account = Account::aws();
+    let mut account = Account::aws();
     account.befall("RunInstances", 1, Mishap::FailLater("Server.InsufficientInstanceCapacity"));
+    account.set("CRABBOX_CAPACITY_STRATEGY", "lowest-price");
     let lease = account.warmup("--market on-demand");
     assert_eq!(tried(&account), ["eu-west-1 on-demand c7a.48xlarge", "eu-west-1 on-demand c7i.48xlarge"]);
-    lease.outcome.says("was refused for capacity");
+    lease.outcome.says("was refused for capacity").says(r#"capacity.strategy "lowest-price" has no effect"#);
 }
 
 #[test]
