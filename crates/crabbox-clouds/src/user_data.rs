@@ -16,12 +16,15 @@ const LARGEST: usize = 16 * 1024;
 
 const TOOLS: &str = "git rsync curl jq";
 
+/// Nothing else ends the box, so systemd must never give up on it.
 const UNIT: &str = "\
 [Unit]
 Description=Power off when the lease expires
+StartLimitIntervalSec=0
 [Service]
 ExecStart=/usr/local/sbin/crabbox-expire
 Restart=always
+RestartSec=1
 OOMScoreAdjust=-1000
 [Install]
 WantedBy=multi-user.target

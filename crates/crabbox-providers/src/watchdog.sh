@@ -3,7 +3,7 @@
 is_number() { case $1 in '' | *[!0-9]* | 0?* | ??????????????*) return 1 ;; esac; }
 stamp_of() { date -r "$1" +%s || stat -c %Y "$1"; }
 
-await_expiry() {
+begin_watch() {
   # A container's first process gets only the signals that it asks for. Elsewhere TERM means a reboot, not the end.
   stopped=
   if [ $$ = 1 ]; then trap stopped=1 TERM INT; fi
@@ -21,6 +21,9 @@ await_expiry() {
 
   # The first client needs some time to arrive, and the last command 2 s to report that the TTL has ended it.
   if [ "$idle" -lt 10 ]; then idle=10; fi
+}
+
+keep_watch() {
   while [ -z "$stopped" ] && [ "$quiet" -le "$idle" ] && { [ "$ttl" = 0 ] || [ "$age" -le $((ttl + 2)) ]; }; do
     sleep 1 &
     wait $! || :
@@ -41,4 +44,7 @@ await_expiry() {
     fi
   done
 }
-await_expiry 2>/dev/null
+
+# A shell exits when it cannot fork, as when a command has used up the box's processes. Under `command` it does not.
+begin_watch 2>/dev/null
+until command eval 'keep_watch; :' 2>/dev/null; do :; done

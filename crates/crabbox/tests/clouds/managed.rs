@@ -80,6 +80,7 @@ fn the_user_data_is_valid_and_holds_no_credentials(account: Account) {
     assert!(account.cloud.variables().iter().all(|(name, value)| name.ends_with("DISABLED") || !text.contains(value)));
     let config: Json = serde_json::from_str(text.split_once('\n').unwrap().1).unwrap();
     assert_eq!(config["users"][0]["sudo"], "ALL=(ALL) NOPASSWD:ALL");
+    assert!(disk.sh("cat etc/systemd/system/*").contains("StartLimitIntervalSec=0\n[Service]"));
     let sshd = disk.sh("cat etc/ssh/sshd_config.d/*");
     assert!(sshd.starts_with("Port 22\nPort 2222\n") && sshd.contains("AuthenticationMethods publickey\n"), "{sshd}");
 }
@@ -122,7 +123,7 @@ fn named_networks_replace_the_callers_address(mut account: Account) {
 
 fn the_user_the_port_and_the_work_root_can_be_set(mut account: Account) {
     account.set("CRABBOX_SSH_USER", "builder");
-    account.set("CRABBOX_SSH_FALLBACK_PORTS", "none");
+    account.app.write(".crabbox.yaml", "ssh:\n  fallbackPorts: []\n");
     account.set("CRABBOX_WORK_ROOT", "/srv/it's $HOME: \"here\"");
     let lease = account.warmup("--ssh-port 2200");
     let seen = account.on(&lease, "echo $USER; pwd | cut -d/ -f-3; grep Port /etc/ssh/sshd_config.d/*");

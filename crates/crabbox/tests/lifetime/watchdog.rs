@@ -85,3 +85,32 @@ fn it_follows_what_the_real_agent_writes_with_only_busybox() {
     app.run(&["--id", &lease.id, "--idle-timeout", "3s"], "true").succeeds();
     script.wait().succeeds().prints("over\n");
 }
+
+/// Forbids the script to fork until it has spent 0.1 s trying, and then ends its lease. No such limit binds root.
+const STARVATION: &str = r#"
+as=$([ "$(id -u)" != 0 ] || echo setpriv --reuid=65534 --regid=65534 --clear-groups)
+ticks() { read -r _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ </proc/$!/stat && echo $((user + system)); }
+chmod -R 777 .
+TMPDIR=. $as $INTERPRETER -c "$SOURCE; echo over" &
+until [ -s crabbox-*.born ]; do sleep 0.02; done
+$as prlimit --pid $! --nproc=1:
+first=$(ticks)
+while last=$(ticks) && [ "$last" -lt $((first + 10)) ]; do sleep 0.02; done
+$as prlimit --pid $! --nproc="$(prlimit --nproc --output SOFT --noheadings --raw):"
+echo 1 9999 1 1000 >"$FILE"
+wait $!
+"#;
+
+#[test]
+fn it_outlasts_a_box_that_has_run_out_of_processes() {
+    let (bed, app) = Mode::Local.app();
+    // The folders above the script's own are closed to its user.
+    let lease = Lease { work_root: "/proc/self/cwd".into(), ..lease(&bed, &app, &["--ttl", "1h"]) };
+    let file = format!("{LEASES}/{}", lease.id);
+    // Bash tries again by itself.
+    for shell in ["dash", "busybox sh"] {
+        let place = bed.root().at(shell).with_env("SOURCE", watchdog::script(&lease)).with_env("FILE", &file);
+        place.write(&file, "");
+        assert_eq!(place.with_env("INTERPRETER", shell).sh(STARVATION), "over\n", "{shell}");
+    }
+}
