@@ -67,6 +67,12 @@ pub fn sizes(table: &Table) -> Vec<(&'static str, String)> {
     table.map(|(class, types)| (class, types.into())).into()
 }
 
+/// The smallest class that lists a type. A machine that was pinned, or was a fallback, is not of the class asked for.
+pub fn class_of(server_type: &str) -> Option<&'static str> {
+    let mut rows = [&HETZNER, &AWS_AMD64, &AWS_ARM64].into_iter().flatten();
+    rows.find(|(_, types)| types.split_whitespace().any(|name| name == server_type)).map(|(class, _)| *class)
+}
+
 fn choose(config: &Config, table: &Table, is_arm: fn(&str) -> bool) -> Result<Candidates> {
     let (class, asked) = (config.get(&keys::CLASS).to_ascii_lowercase(), config.get(&keys::ARCHITECTURE));
     // `--class` beats a type that a file names.
@@ -97,6 +103,12 @@ fn is_graviton(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_type_is_of_the_smallest_class_that_lists_it() {
+        let types = ["ccx63", "ccx43", "c7a.8xlarge", "c7g.16xlarge", "t3.small", "g5.xlarge"];
+        assert_eq!(types.map(|name| class_of(name).unwrap_or("-")), ["beast", "fast", "standard", "fast", "tiny", "-"]);
+    }
 
     #[test]
     fn a_type_tells_its_architecture() {

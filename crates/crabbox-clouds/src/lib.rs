@@ -27,6 +27,7 @@ mod refusal;
 mod user_data;
 
 pub use aws::Aws;
+pub use classes::class_of;
 pub use hetzner::Hetzner;
 
 /// In a machine's details: the addresses that may connect, with commas between. They replace the caller's own.

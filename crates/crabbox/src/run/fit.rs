@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crabbox_config::format_duration;
+use crabbox_providers::Lease;
 use crabbox_source::human_bytes;
 use crabbox_wire::Usage;
 
@@ -59,6 +60,14 @@ impl Misfit {
                 )
             }
         }
+    }
+}
+
+/// The class of the box that the lease got, or nothing.
+pub fn class_of(lease: &Lease) -> &str {
+    match &*lease.provider {
+        "aws" | "hetzner" => crabbox_clouds::class_of(&lease.machine.server_type).unwrap_or_default(),
+        _ => &lease.machine.class,
     }
 }
 

@@ -7,7 +7,7 @@ use crabbox_config::format_duration;
 use crabbox_wire::{Cause, Ending, Failure, FailureKind, Result, RunId, Usage};
 use serde_json::{Map, Value, json};
 
-use super::fit::Misfit;
+use super::fit::{self, Misfit};
 use crate::lease::Held;
 use crate::output;
 
@@ -108,7 +108,7 @@ impl Timing {
     /// Takes what the box said of the command's end.
     pub fn measured(&mut self, held: &Held, Ending { usage, has_expired }: Ending) {
         self.usage = Some(usage);
-        self.misfit = Misfit::judge(&usage, self.command.unwrap_or_default(), &held.lease.machine.class);
+        self.misfit = Misfit::judge(&usage, self.command.unwrap_or_default(), fit::class_of(&held.lease));
         self.note(json!({
             "cpuMs": millis(usage.cpu),
             "peakMemoryBytes": usage.peak_memory,

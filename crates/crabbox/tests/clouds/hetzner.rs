@@ -1,6 +1,7 @@
 //! What only Hetzner does.
 
 use crabbox_testbed::Mishap;
+use serde_json::{Value as Json, json};
 
 use crate::account::Account;
 
@@ -43,6 +44,26 @@ fn each_move_is_announced_and_recorded() {
         .says("; trying ccx43 in fsn1")
         .says("; trying cpx62 in fsn1")
         .says("got cpx62 in fsn1 instead of ccx63 in fsn1; ask for a higher limit");
+}
+
+#[test]
+fn an_idle_box_gets_advice_that_goes_by_its_type_and_not_by_the_class_asked_for() {
+    let account = Account::hetzner();
+    let lease = account.warmup("--type ccx33");
+    let running = account.app.spawn_run(&["--id", &lease.id, "--timing-json"], "echo sta''rted; cat");
+    running.await_output("started");
+    // The advice is for commands that last at least this long.
+    std::thread::sleep(std::time::Duration::from_secs(30));
+    let outcome = running.finish().succeeds();
+    let report: Json =
+        serde_json::from_str(outcome.stderr.lines().find(|line| line.starts_with('{')).unwrap()).unwrap();
+    let advice = json!([report["classFit"], report["suggestedClass"]]);
+    if report["cores"] == 1 {
+        assert_eq!(advice, json!([null, null]));
+    } else {
+        assert_eq!(advice, json!(["mostly-idle", "small"]));
+        outcome.says("the box was mostly idle").says("try `--class small`");
+    }
 }
 
 #[test]
