@@ -104,8 +104,9 @@ const SETTINGS: [Setting; 6] = [
     },
 ];
 
-/// pnpm reads this up to version 10. npm warns of it on every call, so it is set only in a project that uses pnpm.
+/// Older versions of pnpm read only this. npm warns of it on every call, so it is set only where one may be in use.
 const OLD_PNPM: &str = "npm_config_store_dir";
+const LAST_OLD_PNPM: u32 = 10;
 
 /// `here` is the command's folder, in the project at `top`.
 pub fn point_tools(work_root: &Path, caches: &[Cache], top: &Path, here: &Path, environment: &mut Environment) {
@@ -116,11 +117,21 @@ pub fn point_tools(work_root: &Path, caches: &[Cache], top: &Path, here: &Path, 
             continue;
         }
         environment.set(setting.variable, &folder);
-        let has = |name: &&str| project.iter().any(|folder| folder.join(name).exists());
-        if setting.cache == Cache::Pnpm && ["pnpm-lock.yaml", "pnpm-workspace.yaml"].iter().any(has) {
+        if setting.cache == Cache::Pnpm && may_use_old_pnpm(&project) {
             environment.set(OLD_PNPM, &folder);
         }
     }
+}
+
+fn may_use_old_pnpm(project: &[&Path]) -> bool {
+    let has = |name: &&str| project.iter().any(|folder| folder.join(name).exists());
+    let pinned_version = |folder: &&Path| {
+        let package = read(&folder.join("package.json"))?;
+        let manager = package.split_once(r#""packageManager""#)?.1.split('"').nth(1)?;
+        manager.strip_prefix("pnpm@")?.split('.').next()?.parse::<u32>().ok()
+    };
+    ["pnpm-lock.yaml", "pnpm-workspace.yaml"].iter().any(has)
+        && project.iter().rev().find_map(pinned_version).is_none_or(|version| version <= LAST_OLD_PNPM)
 }
 
 impl Setting {

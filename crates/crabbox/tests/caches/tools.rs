@@ -28,7 +28,10 @@ fn every_tool_is_pointed_at_its_folder(mode: Mode) {
 
     // npm warns of the name that older versions of pnpm read.
     app.write("pnpm-lock.yaml", "");
-    assert_eq!(app.at("src").output("printenv npm_config_store_dir"), expected[5]);
+    for (manager, folder) in [("", &*expected[5]), ("pnpm@10.33.0", &expected[5]), ("pnpm@11.2.0+sha512.0a", "")] {
+        app.write("package.json", format!("{{\r\n  \"packageManager\" : \"{manager}\"\r\n}}"));
+        assert_eq!(app.at("src").output("printenv npm_config_store_dir || true"), folder, "{manager}");
+    }
 }
 
 #[test]
