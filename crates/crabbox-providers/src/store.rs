@@ -136,7 +136,8 @@ impl Store {
         lease.last_used_at = Timestamp::try_from(last_used).unwrap_or(Timestamp::UNIX_EPOCH);
         // If either fails, the box is only asked again.
         let _ = set_last_use(&self.path(&lease.id), last_used);
-        if lease.has_expired() {
+        // Not by the clock, which may have moved on by now while the command still runs.
+        if idle_for >= lease.idle_timeout() {
             let _ = remove_all(&self.detached(&lease.id));
         }
     }
