@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use crate::value::Spec;
 use crate::yaml::{self, Located, Node};
 
-/// Sets keys that lie directly in one section, in order. Null removes one. Only the file's owner can read it afterwards.
+/// Sets keys that lie directly in one section, in order. Null removes one. The file becomes private.
 pub fn edit(path: &Path, changes: &[(&Spec, Value)]) -> Result<()> {
     // A link into a repository of dotfiles stays a link.
     let path = path.canonicalize().unwrap_or_else(|_| path.into());

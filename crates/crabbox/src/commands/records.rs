@@ -27,7 +27,7 @@ impl History {
         Ok(Self { store: Store::open(&around.places.records()), around, remote: None })
     }
 
-    /// With no id, this checkout's latest run. A run that is not here may be at the coordinator, and then has no events.
+    /// With no id, this checkout's latest run. One that is found at the coordinator comes without its events.
     pub fn find(&mut self, id: Option<&str>) -> Result<Record> {
         let missing = |what| FailureKind::NotFound.because(what).hint("`crabbox history` lists the recorded runs");
         let id = match id.map(|id| id.trim().to_ascii_lowercase()) {

@@ -68,7 +68,8 @@ impl Listing {
         let columns = |[id, name, state, kind, host]: [&str; 5], [lease, slug, keep]: [&str; 3]| {
             let [id, name, kind, host, lease, slug, keep] = [id, name, kind, host, lease, slug, keep].map(or_dash);
             format!(
-                "{id:<20} {name:<28} {state:<12} {kind:<14} {host:<15} lease={lease} slug={slug} keep={keep} target=linux"
+                "{id:<20} {name:<28} {state:<12} {kind:<14} {host:<15} \
+                 lease={lease} slug={slug} keep={keep} target=linux"
             )
         };
         match self {

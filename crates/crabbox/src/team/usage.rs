@@ -14,7 +14,8 @@ use crate::app::App;
 #[command(after_help = "Examples:\n  crabbox usage\n  crabbox usage --scope all --month 2026-09 --json")]
 pub struct UsageArgs {
     /// Whose leases to count; only an admin sees those of others
-    #[arg(long, value_name = "SCOPE", default_value = "user", value_parser = ["user", "org", "all"], ignore_case = true)]
+    #[arg(long, value_name = "SCOPE", default_value = "user", ignore_case = true,
+        value_parser = ["user", "org", "all"])]
     scope: String,
     /// This user's, in place of yours
     #[arg(long, value_name = "NAME")]
@@ -59,7 +60,8 @@ pub fn usage(app: &App, args: &UsageArgs) -> Result<()> {
 fn totals(Totals { leases, active_leases, runtime_seconds, estimated_usd, reserved_usd }: &Totals) -> String {
     let runtime = format_duration(Duration::from_secs(*runtime_seconds));
     format!(
-        "leases={leases} active={active_leases} runtime={runtime} estimated=${estimated_usd:.2} reserved=${reserved_usd:.2}"
+        "leases={leases} active={active_leases} runtime={runtime} \
+         estimated=${estimated_usd:.2} reserved=${reserved_usd:.2}"
     )
 }
 

@@ -143,3 +143,20 @@ fn a_lease_needs_no_host_key_no_certificate_and_no_socket() {
     ada.does("stop big").succeeds().says(&format!("released lease={id} server=41"));
     assert_eq!(column(&fake.state().leases, "state"), "released");
 }
+
+#[test]
+fn heartbeats_repeat_while_a_command_runs() {
+    let fake = Fake::start();
+    let mut ada = User::new(Testbed::ssh(BINARY, &BoxSpec::default()), &fake.url, TOKEN);
+    ada.app = ada.without_env("CRABBOX_STATIC_HOST").with_env("CRABBOX_PROVIDER", "hetzner");
+    fake.lease_from(&ada.bed);
+    let id = ada.warmup("");
+    // The timeout is short only once the command runs, and then nothing can idle out.
+    let running = ada.spawn_run(&["--id", &id], "printf 'beg%s' un; cat");
+    running.await_output("begun");
+    let record = format!(".config/crabbox/state/leases/{id}.json");
+    ada.bed.home().sh(&format!("sed -i 's/\"idleTimeoutSeconds\": 1800/\"idleTimeoutSeconds\": 1/' {record}"));
+    let beats = || fake.state().seen.iter().filter(|seen| seen.ends_with("heartbeat")).count();
+    wait_until("heartbeats come one after another", || beats() >= 5);
+    running.finish().succeeds();
+}

@@ -162,7 +162,8 @@ impl State {
                 let here = format!("http://{}", self.headers["host"]);
                 let back = self.callback_origin.as_ref().unwrap_or(&here).replace(':', "%3A").replace('/', "%2F");
                 self.login = body;
-                json!({"loginID": "l1", "url": format!("{here}/authorize?redirect_uri={back}%2Fback"), "expiresAt": NEVER})
+                let url = format!("{here}/authorize?redirect_uri={back}%2Fback");
+                json!({"loginID": "l1", "url": url, "expiresAt": NEVER})
             }
             ("POST", ["auth", "github", "poll"]) => {
                 let hash = String::from_iter(
@@ -229,7 +230,8 @@ impl State {
             ("POST", ["runs", id, "finish"]) => {
                 let run = self.run(id)?;
                 run.log = body["logChunks"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-                let end = json!({"state": if body["exitCode"] == 0 { "succeeded" } else { "failed" }, "logBytes": run.log.len()});
+                let state = if body["exitCode"] == 0 { "succeeded" } else { "failed" };
+                let end = json!({"state": state, "logBytes": run.log.len()});
                 run.run = merged(merged(run.run.take(), pick("exitCode syncMs commandMs results")), end);
                 run.finishes += 1;
                 json!({"run": run.run})

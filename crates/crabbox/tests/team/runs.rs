@@ -30,7 +30,7 @@ fn a_run_on_a_static_host_can_be_read_from_another_machine() {
     let said = ada.run(&flags, "echo one; echo $API_TOKEN; exit 3").exits(3).stderr;
     let id = field(&said, "run");
     let run = assert_arrives(&team, &ada, &id);
-    assert_eq!(column(&[run.clone()], "owner") + " " + &word(&run["provider"]), "ada ssh");
+    assert_eq!([word(&run["owner"]), word(&run["provider"])], ["ada", "ssh"]);
     assert_eq!(field(&said, "portal"), format!("{}/runs/{id}", team.url()));
     assert_eq!(field(&said, "logs"), format!("{}/v1/runs/{id}/logs", team.url()));
 
@@ -114,7 +114,8 @@ fn lost_answers_cuts_and_kills_leave_no_gap_and_no_repeat() {
 fn a_flood_arrives_as_the_log_keeps_it() {
     let team = Team::new();
     let ada = team.user("ada");
-    let id = field(&ada.run(&[], "yes 'é and a long enough line of text' | head -c 10000000").succeeds().stderr, "run");
+    let flood = ada.run(&[], "yes 'é and a long enough line of text' | head -c 10000000").succeeds();
+    let id = field(&flood.stderr, "run");
     assert_eq!(team.ended(&id)["logTruncated"], true);
     let logs = |user: &User| user.does(&format!("logs {id}")).succeeds().stdout;
     let (here, there) = (logs(&ada), logs(&team.user("ada")));

@@ -162,10 +162,9 @@ pub struct EnsureArgs {
 #[command(next_help_heading = "Pool")]
 pub struct PoolFlags {
     /// Borrow a ready box from this pool of the coordinator's
-    #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new(), conflicts_with_all = [
-        "id", "stop_after", "keep", "keep_on_failure", "full_resync", "slug", "ttl", "idle_timeout", "detach", "fresh_pr",
-        "env_helper",
-    ])]
+    #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(conflicts_with_all = ["id", "slug", "ttl", "idle_timeout", "stop_after", "keep", "keep_on_failure"])]
+    #[arg(conflicts_with_all = ["full_resync", "fresh_pr", "detach", "env_helper"])]
     pub pool: Option<String>,
     /// Only a box that was registered with this key
     #[arg(long, value_name = "TEXT", requires = "pool")]
