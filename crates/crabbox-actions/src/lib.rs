@@ -27,7 +27,7 @@ pub use contexts::Facts;
 pub use foresight::Foresight;
 pub use plan::{Choice, Plan};
 pub use propose::Proposal;
-pub use runner::{Ended, Machine, Outcome, Process, Site, run};
+pub use runner::{Ended, Machine, Outcome, Process, SCRIPT, Site, quote, run};
 pub use workflow::{Library, Remote, Uses, Workflow};
 
 /// Where a workflow written for Crabbox leaves its ready marker, from the home folder.

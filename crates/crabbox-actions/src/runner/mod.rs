@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 use crabbox_wire::{Cause, Failure, FailureKind, Result, Stream};
 
 use self::log::Log;
-pub use self::script::shell_words;
+pub use self::process::quote;
+pub use self::script::{SCRIPT, shell_words};
 use self::uses::Post;
 use crate::contexts::{Contexts, set};
 use crate::expression::{Evaluated, Scope, Value, object};
@@ -38,12 +39,14 @@ pub trait Machine {
     fn node(&mut self, major: u32) -> Result<String>;
 }
 
-/// Source for bash, or for sh where there is none. It holds no secret: those are among the variables.
+/// Source for a POSIX shell. It holds no secret: those are among the variables.
 #[derive(Default)]
 pub struct Process {
     pub source: String,
     pub variables: BTreeMap<String, String>,
     pub timeout: Option<Duration>,
+    /// Its timeout is its own, and must spare the daemons of earlier processes.
+    pub is_alone: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +112,8 @@ struct Frame {
     github: Vec<(&'static str, String)>,
     has_failed: bool,
     deadline: Instant,
+    /// A step has a `timeout-minutes`, and not only the job.
+    is_timed: bool,
 }
 
 /// Runs the steps, and gives `say` each line of their output, less the secrets and the values that they mask.
@@ -164,7 +169,7 @@ impl Job<'_> {
     fn all(&mut self) -> Result<Outcome> {
         let (plan, (id, env, github)) = (self.plan, Default::default());
         let (steps, deadline) = (Value::Object([].into()), Instant::now() + LONGEST_JOB);
-        let mut top = Frame { id, env, steps, inputs: None, github, has_failed: false, deadline };
+        let mut top = Frame { id, env, steps, inputs: None, github, has_failed: false, deadline, is_timed: false };
         for holder in [&plan.workflow.root, &plan.job] {
             let variables = self.evaluate(&top, holder, |scope| scope.texts(holder.get("env")))?;
             self.env.extend(variables);
@@ -195,6 +200,7 @@ impl Job<'_> {
         let minutes = self.evaluate(frame, node, |scope| scope.value(node))?.as_number();
         let time = Duration::try_from_secs_f64(minutes * 60.0).ok().filter(|time| !time.is_zero());
         let time = time.ok_or_else(|| node.place.fail("timeout-minutes must be a number above zero"))?;
+        frame.is_timed = !frame.id.is_empty();
         frame.deadline = frame.deadline.min(Instant::now() + time.min(LONGEST_JOB));
         Ok(())
     }

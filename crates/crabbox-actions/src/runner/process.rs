@@ -99,7 +99,12 @@ impl Job<'_> {
         ];
         variables.extend(ours.into_iter().filter_map(|(name, value)| Some((format!("CRABBOX_STEP_{name}"), value?))));
         let timeout = Some(frame.deadline.saturating_duration_since(Instant::now()));
-        Process { source: format!("step() {{\n{}\n}}\n{WRAPPER}", launch.command), variables, timeout }
+        Process {
+            source: format!("step() {{\n{}\n}}\n{WRAPPER}", launch.command),
+            variables,
+            timeout,
+            is_alone: frame.is_timed,
+        }
     }
 
     /// GitHub's default variables are the texts of the `github` and `runner` contexts.

@@ -7,9 +7,10 @@ use super::steps::Outputs;
 use super::{Frame, Job};
 use crate::workflow::{Node, Place, Step};
 
-/// The wrapper is bash wherever there is one.
-pub const BASH_OR_SH: &str = r#""${BASH:-sh}""#;
-const CARRIER: &str = "CRABBOX_STEP_SCRIPT";
+/// A function of the wrapper's.
+pub const BASH_OR_SH: &str = "bash_or_sh";
+/// The variable in which a step's script travels.
+pub const SCRIPT: &str = "CRABBOX_STEP_SCRIPT";
 
 /// A shell's program and arguments, with `{0}` where the script goes.
 pub fn shell_words(shell: &str, place: &Place) -> Result<Vec<String>> {
@@ -47,11 +48,11 @@ impl Job<'_> {
     pub(super) fn script(&self, shell: &str, script: String) -> Launch {
         let extension = if shell.starts_with("'pwsh'") { ".ps1" } else { "" };
         let file = format!("{}/step-{}{extension}", self.site.scratch, self.processes);
-        let run = |file: &str| format!("unset {CARRIER}; {}", shell.replace("{0}", &format!("'{}'", quote(file))));
+        let run = |file: &str| format!("unset {SCRIPT}; {}", shell.replace("{0}", &format!("'{}'", quote(file))));
         let command = match self.log.hides(&script) {
-            true => format!("printf '%s\\n' \"${CARRIER}\" | {{ {} 4<&0 </dev/null; }}", run("/dev/fd/4")),
-            false => format!("printf '%s\\n' \"${CARRIER}\" >{} && {}", quote(&file), run(&file)),
+            true => format!("printf '%s\\n' \"${SCRIPT}\" | {{ {} 4<&0 </dev/null; }}", run("/dev/fd/4")),
+            false => format!("printf '%s\\n' \"${SCRIPT}\" >{} && {}", quote(&file), run(&file)),
         };
-        Launch { command, folder: None, variables: vec![(CARRIER.into(), script)] }
+        Launch { command, folder: None, variables: vec![(SCRIPT.into(), script)] }
     }
 }

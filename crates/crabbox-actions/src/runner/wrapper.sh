@@ -12,9 +12,14 @@ if [ -n "${CRABBOX_STEP_EVENT-}" ]; then
 fi
 # They may hold secrets, so they are emptied afterwards too.
 empty_files() {
-  for crabbox_file in path env output state summary; do true >"$crabbox_scratch/$crabbox_file" || return; done
+  for crabbox_file in "$GITHUB_PATH" "$GITHUB_ENV" "$GITHUB_OUTPUT" "$GITHUB_STATE" "$GITHUB_STEP_SUMMARY"; do
+    if [ -s "$crabbox_file" ] || [ ! -e "$crabbox_file" ]; then true >"$crabbox_file" || return; fi
+  done
 }
 trap empty_files EXIT
+trap 'exit 143' HUP INT TERM
+# shellcheck disable=SC2317 # `step` calls it.
+bash_or_sh() { if command -v bash >/dev/null; then bash "$@"; else sh "$@"; fi; }
 empty_files && cd "$CRABBOX_STEP_FOLDER" || exit
 PATH=${CRABBOX_STEP_PATH:+$CRABBOX_STEP_PATH:}$PATH
 unset CRABBOX_STEP_SCRATCH CRABBOX_STEP_FOLDER CRABBOX_STEP_PATH CRABBOX_STEP_EVENT

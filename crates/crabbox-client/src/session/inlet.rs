@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
 
@@ -33,11 +34,11 @@ impl Drop for Open {
 }
 
 impl Inlet {
-    pub fn new(stdin: Stdin) -> Arc<Self> {
+    pub fn new(stdin: Stdin, feed: Option<Receiver<Vec<u8>>>) -> Arc<Self> {
         let inlet = Arc::new(Self { has_terminal: matches!(stdin, Stdin::Terminal { .. }), ..Self::default() });
         if stdin != Stdin::Empty {
             let inlet = inlet.clone();
-            thread::spawn(move || inlet.forward_stdin());
+            thread::spawn(move || inlet.forward_stdin(feed));
         }
         if inlet.has_terminal {
             let inlet = inlet.clone();
@@ -83,7 +84,7 @@ impl Inlet {
     }
 
     /// What is typed between links may answer ssh's prompt, and what comes after the end is not the command's.
-    fn forward_stdin(&self) {
+    fn forward_stdin(&self, feed: Option<Receiver<Vec<u8>>>) {
         let mut offset = 0;
         loop {
             let must_wait = |untaken: &mut VecDeque<(u64, _)>| {
@@ -92,7 +93,8 @@ impl Inlet {
             drop(
                 self.changed.wait_while(sys::locked(&self.untaken), must_wait).unwrap_or_else(PoisonError::into_inner),
             );
-            let Some(bytes) = local::read_stdin(|| self.is_open()) else { continue };
+            let fed = feed.as_ref().map(|feed| feed.recv().unwrap_or_default());
+            let Some(bytes) = fed.or_else(|| local::read_stdin(|| self.is_open())) else { continue };
             let length = bytes.len() as u64;
             sys::locked(&self.untaken).push_back((offset, bytes.clone()));
             self.send(&Input::Stdin(offset, bytes));

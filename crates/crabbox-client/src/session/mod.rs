@@ -8,6 +8,7 @@ mod watchdog;
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal};
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -33,6 +34,8 @@ const CONFIRM_EVERY: u64 = 512 << 10;
 pub struct Follow<'a> {
     pub viewer: Viewer,
     pub stdin: Stdin,
+    /// Takes the place of this process's own stdin, and ends when its sender is dropped.
+    pub feed: Option<Receiver<Vec<u8>>>,
     /// How long to keep reconnecting.
     pub grace: Duration,
     pub forwards: &'a Forwards,
@@ -83,8 +86,8 @@ struct Session<'a> {
     write_error: Option<(Stream, io::Error)>,
 }
 
-pub(crate) fn follow(link: &mut impl Link, follow: Follow) -> Result<Exit> {
-    let inlet = Inlet::new(follow.stdin);
+pub(crate) fn follow(link: &mut impl Link, mut follow: Follow) -> Result<Exit> {
+    let inlet = Inlet::new(follow.stdin, follow.feed.take());
     let mut session = Session {
         follow,
         inlet,

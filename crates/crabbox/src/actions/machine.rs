@@ -39,10 +39,10 @@ impl crabbox_actions::Machine for Machine<'_, '_> {
         let installed =
             ["node_modules", ".venv"].into_iter().filter(|name| !globs.iter().any(|glob| glob.contains(name)));
         let search = Search { skip: installed.map(str::to_owned).collect(), globs, since: None };
-        let found = self.visit.loan.find(search)?.into_iter();
+        let found = self.visit.loan()?.find(search)?.into_iter();
         let found = found.filter(|file| file.globs.last().and_then(|&last| includes.get(last)) == Some(&true));
         let (paths, mut all) = (Vec::from_iter(found.map(|file| file.path)), Sha256::new());
-        self.visit.loan.fetch_all(&paths, |path, content| {
+        self.visit.loan()?.fetch_all(&paths, |path, content| {
             let mut one = Sha256::new();
             let copied = content.map(|(_, bytes)| std::io::copy(bytes, &mut one)).transpose();
             copied.map_err(|error| FailureKind::Remote.because(format!("cannot hash {path}: {error}")))?;
@@ -78,15 +78,19 @@ impl Visit<'_> {
     /// Returns the folder's path.
     fn send(&mut self, name: &str, files: impl FnOnce(&Site) -> Result<Files>) -> Result<String> {
         let path = RelPath::new(name.as_bytes()).expect("the name is ours");
-        self.loan.send_folder(&path, self.interrupts, || files(&self.site))?;
+        let (site, interrupts) = (self.site.clone(), self.interrupts);
+        self.loan()?.send_folder(&path, interrupts, || files(&site))?;
         Ok(format!("{}/{name}", self.site.actions_cache.display()))
     }
 
     /// The real path of this node, if it runs and is at least of that version. A shim's choice would change with PATH.
     fn fitting_node(&mut self, program: &str, major: u32) -> Result<Option<String>> {
         let source = r#""$CRABBOX_NODE" -p 'parseInt(process.versions.node) + " " + process.execPath'"#.into();
-        let (_, [said, _]) =
-            self.ask(&Process { source, variables: [("CRABBOX_NODE".into(), program.into())].into(), timeout: None })?;
+        let (_, [said, _]) = self.ask(&Process {
+            source,
+            variables: [("CRABBOX_NODE".into(), program.into())].into(),
+            ..Process::default()
+        })?;
         let found = said.split_once(' ').filter(|(version, _)| version.parse().is_ok_and(|it: u32| it >= major));
         Ok(found.map(|(_, path)| path.into()))
     }

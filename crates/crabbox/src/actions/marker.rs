@@ -25,7 +25,7 @@ impl Marker {
 /// A script of ours, in which `$marker` is the start of the names of the lease's files.
 pub fn script(source: &str, variables: &[(&str, &str)]) -> Process {
     let variables = variables.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
-    Process { source: format!("marker=$HOME/{MARKERS}/$CRABBOX_LEASE_ID\n{source}"), variables, timeout: None }
+    Process { source: format!("marker=$HOME/{MARKERS}/$CRABBOX_LEASE_ID\n{source}"), variables, ..Process::default() }
 }
 
 pub fn remove(visit: &mut Visit) -> Result<()> {
@@ -39,7 +39,7 @@ pub fn await_ready(visit: &mut Visit, patience: Duration, runner: Option<&str>) 
         include_str!("marker.sh"),
         &[("CRABBOX_RUNNER", runner.unwrap_or_default()), ("CRABBOX_ENV_COPY", &copy)],
     );
-    match visit.ask(&Process { timeout: runner.map(|_| patience), ..process })? {
+    match visit.ask(&Process { timeout: runner.map(|_| patience), is_alone: true, ..process })? {
         (Ended::Exited(0), [text, _]) => {
             let pairs = text.lines().filter_map(|line| line.trim().split_once('='));
             Ok(Marker(pairs.map(|(name, value)| (name.into(), value.into())).collect()))

@@ -10,6 +10,7 @@ mod marker;
 mod node;
 mod recipe;
 mod runner;
+mod shell;
 mod trust;
 mod visit;
 
@@ -118,7 +119,7 @@ impl<'a> Checked<'a> {
         let visit = Visit::begin(held, job, "hydration", crabbox_wire::Sharing::Nobody, interrupts, sync)?;
         let is_done = visit.site.setup.as_ref().map(|setup| setup.key) == visit.key;
         if (is_done && !self.hydration.is_asked_for) || !self.library.is_current() {
-            visit.loan.give_back();
+            visit.end();
             return Ok(None);
         }
         Ok(Some(Begun { checked: self, visit }))
@@ -128,8 +129,8 @@ impl<'a> Checked<'a> {
 impl Begun<'_> {
     /// Only a hydration that reaches its end is recorded.
     pub fn finish(mut self, say: &mut dyn FnMut(&str)) -> Result<Hydrated> {
-        let ended = self.visit.loan.set_up(None).and_then(|()| self.steps(say));
-        let recorded = ended.and_then(|(setup, hydrated)| self.visit.loan.set_up(Some(setup)).map(|()| hydrated));
+        let ended = self.visit.loan()?.set_up(None).and_then(|()| self.steps(say));
+        let recorded = ended.and_then(|(setup, hydrated)| self.visit.loan()?.set_up(Some(setup)).map(|()| hydrated));
         self.visit.end();
         recorded
     }

@@ -1,36 +1,34 @@
-//! Several commands in a row on a workspace that stays held, each on the pipe and under a supervisor like any other.
+//! Several processes in a row on a workspace that stays held.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
 
 use crabbox_actions::{Ended, Process};
 use crabbox_agent::supervisor::Launch;
-use crabbox_client::{Done, Follow, Forwards, Interrupts, Loan, SyncJob};
+use crabbox_client::{Done, Interrupts, Loan, SyncJob};
 use crabbox_config::keys;
 use crabbox_providers::Pipe;
 use crabbox_tree::{Digest, RelPath};
-use crabbox_wire::{
-    Command, FailureKind, Program, Result, Run, RunId, SetupUse, Sharing, Site, Stdin, Stream, Then, Viewer,
-};
+use crabbox_wire::{Command, Failure, FailureKind, Result, Run, RunId, SetupUse, Sharing, Site, Stdin, Stream, Then};
 
 use super::node;
-use crate::commands::{Whereabouts, cache};
+use super::shell::{self, Shell};
+use crate::commands::cache;
 use crate::lease::Held;
 use crate::run;
 
-const SIGTERM: i32 = 15;
-
 pub struct Visit<'a> {
     pub held: &'a Held,
-    pub loan: Loan,
     pub site: Site,
     /// Of the set-up, for the tree that was synced.
     pub key: Option<Digest>,
     holder: Run,
     pub interrupts: &'a Interrupts,
     is_local: bool,
-    is_broken: bool,
+    /// The pipe is here, or with the shell, or lost.
+    loan: Option<Loan>,
+    shell: Option<Shell>,
 }
 
 impl<'a> Visit<'a> {
@@ -48,13 +46,16 @@ impl<'a> Visit<'a> {
         let Done::Synced(synced) = &loan.done else { unreachable!("a sync ends as one") };
         let (key, site) = (synced.setup_key, loan.site()?);
         let is_local = matches!(held.target()?.pipe, Pipe::Local { .. });
-        Ok(Self { held, loan, site, key, holder, interrupts, is_local, is_broken: false })
+        Ok(Self { held, site, key, holder, interrupts, is_local, loan: Some(loan), shell: None })
     }
 
-    pub fn end(self) {
-        if !self.is_broken {
-            self.loan.give_back();
-        }
+    pub fn loan(&mut self) -> Result<&mut Loan> {
+        let loan = self.take_loan()?;
+        Ok(self.loan.insert(loan))
+    }
+
+    pub fn end(mut self) {
+        self.take_loan().into_iter().for_each(Loan::give_back);
     }
 
     pub fn places(&self) -> crabbox_actions::Site {
@@ -81,46 +82,20 @@ impl<'a> Visit<'a> {
     }
 
     pub fn run(&mut self, process: &Process, output: &mut dyn FnMut(Stream, &[u8])) -> Result<Ended> {
-        let interrupted = || FailureKind::Other.because("interrupted");
-        self.interrupts.first().map_or(Ok(()), |_| Err(interrupted()))?;
-        let (held, launch) = (self.held, self.launch(process));
-        let _whereabouts = Whereabouts::note(held, launch.run.id).ok();
-        self.is_broken = true;
-        self.loan.next(match self.is_local {
-            true => Then::Hold(launch.run.clone(), SetupUse::Ignore),
-            false => Then::Run(launch.run.clone(), launch.command.clone()),
-        })?;
-
-        // A timeout is a signal to this command alone.
-        let (own, (running, ended)) = (Interrupts::default(), mpsc::channel::<()>());
-        let [forwarded, timed] = [own.clone(), own.clone()];
-        self.interrupts.listen(move |signal| forwarded.raise(signal));
-        if let Some(timeout) = process.timeout {
-            let is_late = move || ended.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout);
-            std::thread::spawn(move || is_late().then(|| timed.raise(SIGTERM)));
+        let interrupts = self.interrupts;
+        let goes_on = || interrupts.first().map_or(Ok(()), |_| Err(FailureKind::Other.because("interrupted")));
+        goes_on()?;
+        let given = shell::given(process);
+        let fits = |shell: &mut Shell| shell.is_open() && shell.given == given && !process.is_alone;
+        let mut shell = self.shell.take_if(fits).map_or_else(|| self.start_shell(given), Ok)?;
+        let ended = shell.run(self.held, process, interrupts, output);
+        if let Some(ended) = ended.filter(|_| shell.is_open()) {
+            self.shell = Some(shell);
+            return goes_on().map(|()| ended);
         }
-        let follow = Follow {
-            viewer: Viewer { run: launch.run.id, seen: 0, is_owner: true },
-            stdin: Stdin::Empty,
-            grace: launch.command.grace.unwrap_or_default(),
-            forwards: &Forwards::default(),
-            interrupts: &own,
-            sink: &mut |stream, bytes| {
-                output(stream, bytes);
-                Ok(())
-            },
-            notify: &mut |notice| run::notice(held, notice),
-            restore: &|| held.restore(),
-        };
-        let exit = if self.is_local { self.loan.run_here(&launch, follow) } else { self.loan.follow(follow) }?;
-        drop(running);
-        self.is_broken = false;
-        match (self.interrupts.first(), own.first()) {
-            (Some(_), _) => Err(interrupted()),
-            _ if exit.ending.has_expired => Err(FailureKind::Unreachable.because("the lease's TTL is over")),
-            (_, Some(_)) => Ok(Ended::TimedOut),
-            _ => Ok(Ended::Exited(exit.code)),
-        }
+        let (loan, code) = shell.end()?;
+        self.loan = Some(loan);
+        goes_on().map(|()| ended.unwrap_or(Ended::Exited(code.max(1))))
     }
 
     /// Runs a script of ours, and returns its stdout and its stderr.
@@ -130,13 +105,13 @@ impl<'a> Visit<'a> {
         Ok((ended, streams.map(|bytes| String::from_utf8_lossy(&bytes).trim_end().into())))
     }
 
-    fn launch(&self, process: &Process) -> Launch {
+    fn start_shell(&mut self, given: BTreeMap<String, String>) -> Result<Shell> {
         let (app, run) = (&self.held.app, Run { id: RunId::mint(), ..self.holder.clone() });
         let mut command = Command {
-            program: Program::Shell(process.source.clone().into()),
-            variables: process.variables.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            program: shell::program(&given),
+            variables: given.iter().map(|(name, value)| (name.into(), value.into())).collect(),
             folder: RelPath::root(),
-            stdin: Stdin::Empty,
+            stdin: Stdin::Piped,
             files: Vec::new(),
             grace: Some(app.config.get(&keys::RUN_LINK_GRACE)),
             setup: SetupUse::Ignore,
@@ -144,6 +119,12 @@ impl<'a> Visit<'a> {
         };
         run::add_identity(&mut command, &self.held.lease, run.id);
         let base = if self.is_local { run::local_base(app) } else { Vec::new() };
-        Launch { run, command, base, workdir: self.site.workdir.clone(), is_direct: true }
+        let launch = Launch { run, command, base, workdir: self.site.workdir.clone(), is_direct: true };
+        Ok(Shell::start(self.held, self.take_loan()?, launch, self.is_local, given))
+    }
+
+    fn take_loan(&mut self) -> Result<Loan> {
+        let lent = self.shell.take().map(Shell::end).transpose()?.map(|(loan, _)| loan);
+        lent.or(self.loan.take()).ok_or_else(|| Failure::of_link("lost the link to the box").hint("try again"))
     }
 }

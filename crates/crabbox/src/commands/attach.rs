@@ -146,6 +146,7 @@ fn follow(app: App, run: RunId) -> Result<u8> {
         sink: &mut show,
         notify: &mut |notice| crate::run::notice(&held, notice),
         restore: &|| held.restore(),
+        feed: None,
     })?;
     loan.give_back();
     Ok(exit.code)

@@ -150,6 +150,7 @@ impl Turn<'_> {
         let follow = Follow {
             viewer: Viewer { run: self.id, seen: 0, is_owner: true },
             stdin: launch.command.stdin,
+            feed: None,
             grace: launch.command.grace.unwrap_or_default(),
             forwards: self.forwards,
             interrupts: self.interrupts,
