@@ -68,13 +68,13 @@ struct ContainerFlags {
 
 impl MachineFlags {
     pub fn apply(&self, config: &mut Config) -> Result<()> {
-        self.each(&mut |flag, value, apply| apply(config, flag, value))
+        self.each(|flag, value, apply| apply(config, flag, value))
     }
 
     /// The flags that were given, less those that ask for what every box is.
     pub fn given(&self) -> Vec<&'static str> {
         let mut given = Vec::new();
-        let _ = self.each(&mut |flag, value, _| {
+        let _ = self.each(|flag, value, _| {
             let is_usual =
                 |value: &String| flag == "--target" || (flag == "--network" && value.eq_ignore_ascii_case("auto"));
             given.extend(value.as_ref().filter(|value| !is_usual(value)).map(|_| flag));
@@ -83,7 +83,7 @@ impl MachineFlags {
         given
     }
 
-    fn each(&self, visit: &mut dyn FnMut(&'static str, &Option<String>, &Setter) -> Result<()>) -> Result<()> {
+    fn each(&self, mut visit: impl FnMut(&'static str, &Option<String>, &Setter) -> Result<()>) -> Result<()> {
         let container = &self.container;
         let volumes = &container.local_container_volume;
         let volumes = (!volumes.is_empty()).then(|| serde_json::json!(volumes).to_string());
