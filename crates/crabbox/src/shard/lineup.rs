@@ -14,8 +14,11 @@ enum Order {
     Start,
 }
 
+/// The other end of a [`Place`].
+type Line = (Receiver<Option<TreeId>>, Sender<Result<Order>>);
+
 #[derive(Default)]
-pub struct Lineup(Vec<(Receiver<Option<TreeId>>, Sender<Result<Order>>)>);
+pub struct Lineup(Vec<Line>);
 
 /// One shard's place. Once it is dropped, the others no longer wait for that shard.
 pub struct Place {
