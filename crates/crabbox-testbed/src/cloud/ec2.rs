@@ -22,6 +22,8 @@ pub struct Ec2 {
     instances: Vec<Instance>,
     /// The request and the answer for each client token that has launched something.
     tokens: BTreeMap<String, (Json, Answer)>,
+    /// What moto holds, until that may have changed. A test that polls for it would otherwise starve the client.
+    listed: Option<Vec<String>>,
 }
 
 struct Instance {
@@ -87,7 +89,20 @@ impl Service for Ec2 {
     fn resources(&mut self, boxes: &mut Boxes) -> Vec<String> {
         self.notice_shutdowns(boxes);
         let alive = self.instances.iter().filter(|instance| instance.state == State::Alive);
-        let mut resources: Vec<_> = alive.map(|instance| format!("server {}", instance.name)).collect();
+        let servers: Vec<_> = alive.map(|instance| format!("server {}", instance.name)).collect();
+        let listed = self.listed.take().unwrap_or_else(|| self.list());
+        [&servers[..], self.listed.insert(listed)].concat()
+    }
+}
+
+impl Ec2 {
+    pub fn new() -> Self {
+        let (regions, instances, tokens, listed) = Default::default();
+        Self { account: Account::new(), regions, instances, tokens, listed }
+    }
+
+    fn list(&self) -> Vec<String> {
+        let mut resources = Vec::new();
         let kinds = [
             ("group", "DescribeSecurityGroups", "groupName"),
             ("disk", "DescribeVolumes", "volumeId"),
@@ -101,15 +116,10 @@ impl Service for Ec2 {
         resources.dedup();
         resources
     }
-}
-
-impl Ec2 {
-    pub fn new() -> Self {
-        Self { account: Account::new(), regions: BTreeSet::new(), instances: Vec::new(), tokens: BTreeMap::new() }
-    }
 
     fn route(&mut self, call: &Call, mishap: Option<Mishap>, boxes: &mut Boxes) -> Answer {
         self.regions.insert(call.region.clone());
+        self.listed.take_if(|_| !call.action.starts_with("Describe"));
         let (group, mut parameters) = (call.get("GroupId"), call.parameters.clone());
         match call.action.as_str() {
             "RunInstances" => return self.launch(call, mishap, boxes),
@@ -179,7 +189,7 @@ impl Ec2 {
             if instance.shutdown_terminates && !boxes.is_on(&instance.address) {
                 self.account
                     .call(&instance.region, &json!({"Action": "TerminateInstances", "InstanceId.1": instance.id}));
-                instance.state = State::Terminated;
+                (instance.state, self.listed) = (State::Terminated, None);
             }
         }
     }
