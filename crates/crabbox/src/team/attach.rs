@@ -68,8 +68,13 @@ pub fn attach(
 
 /// Leaves a process that waits for a detached run. It keeps the lease alive, and tells the coordinator of the end.
 pub fn follow_detached(app: &App, run: RunId) {
-    if !access::is_set(&app.config) || app.around.switch("CRABBOX_NO_KEEPER").unwrap_or(true) {
+    if !access::is_set(&app.config) {
         return;
+    }
+    if app.around.switch("CRABBOX_NO_KEEPER").unwrap_or(true) {
+        return output::warn(format_args!(
+            "with CRABBOX_NO_KEEPER, the coordinator takes the lease for idle until `crabbox attach {run}`"
+        ));
     }
     let mut command = Command::new(&app.program.path);
     command.arg("__follower").arg(&app.around.here).arg(run.to_string());
