@@ -54,7 +54,7 @@ impl Glob {
         let mut plain = text.split(['*', '?', '[', ']']);
         // `**/` may stand for nothing.
         let (start, end) =
-            (plain.next()?.trim_end_matches('/'), plain.last().unwrap_or_default().trim_start_matches('/'));
+            (plain.next()?.trim_end_matches('/'), plain.next_back().unwrap_or_default().trim_start_matches('/'));
         Some(Self { pattern: Pattern::new(text).ok()?, start: start.into(), end: end.into() })
     }
 }

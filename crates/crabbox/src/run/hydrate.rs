@@ -89,8 +89,9 @@ pub fn hydrate_only(held: &Held, args: &RunArgs, hydration: &Hydration, timing: 
     let mut hydrate = || loop {
         let mut sync = |job: SyncJob| {
             let run = job.run;
-            let mut listener = |event| {
-                (!matches!(event, Event::Opened(..))).then(|| status.event(held, run, event)).unwrap_or_default()
+            let mut listener = |event| match event {
+                Event::Opened(..) => {}
+                event => status.event(held, run, event),
             };
             held.borrow_with(Job::Sync(job.into()), &interrupts, &mut listener).inspect(|loan| {
                 report_drift(&synced(loan).applied);
