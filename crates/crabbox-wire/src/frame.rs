@@ -40,8 +40,12 @@ pub fn encode_into(message: &impl Serialize, mut frame: Vec<u8>) -> Vec<u8> {
     let size = postcard::experimental::serialized_size(message).expect("messages serialize");
     frame.clear();
     frame.reserve_exact(HEADER + size);
-    frame.extend(header(size, RAW));
-    postcard::to_io(message, frame).expect("messages serialize")
+    frame.extend([0; HEADER]);
+    let mut frame = postcard::to_io(message, frame).expect("messages serialize");
+    // A message that holds an age can have another size each time it is serialized.
+    let written = header(frame.len() - HEADER, RAW);
+    frame[..HEADER].copy_from_slice(&written);
+    frame
 }
 
 /// A shorter form of a plain frame, if there is one.
@@ -138,6 +142,17 @@ mod tests {
         assert!(bomb.len() < 10_000);
         let error = read::<serde_bytes::ByteBuf>(&mut &bomb[..]).unwrap_err();
         assert_eq!(error.to_string(), "a damaged message: it is too long");
+    }
+
+    #[test]
+    fn a_message_that_grows_while_it_is_encoded_reads_back() {
+        struct Growing(std::cell::Cell<u64>);
+        impl Serialize for Growing {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                self.0.replace(u64::MAX).serialize(serializer)
+            }
+        }
+        assert_eq!(read::<u64>(&mut &encode(&Growing(0.into()), PLAIN)[..]).unwrap(), u64::MAX);
     }
 
     proptest! {
