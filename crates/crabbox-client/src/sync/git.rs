@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
+use std::sync::mpsc::{self, RecvTimeoutError};
 
 use crabbox_source::Parcel;
 use crabbox_tree::{Context, Digest, digest_of};
-use crabbox_wire::{Failure, GitRound, GitState, Holdings, Oid, Part, Result};
+use crabbox_wire::{Failure, GitRound, GitState, HEARTBEAT, Holdings, Oid, Part, Result};
 
 use super::exchange::{Exchange, Stop};
 use crate::mirror::Mirror;
@@ -66,7 +67,7 @@ impl GitPlan {
             objects.read(|pieces| exchange.send_part(Part::Objects(pieces))).map_err(source_failure)??;
         }
         let Some((whole, held)) = whole else { return Ok(()) };
-        let pack = whole.pack(&held).map_err(source_failure)?;
+        let pack = with_heartbeats(exchange, || whole.pack(&held))?.map_err(source_failure)?;
         for path in &pack.files {
             let read = || std::io::Result::Ok((digest_of(File::open(path)?)?, File::open(path)?));
             let ((digest, length), file) = read().context("read", path.display()).map_err(Failure::from)?;
@@ -78,4 +79,20 @@ impl GitPlan {
         }
         Ok(())
     }
+}
+
+/// Does long work in the middle of a round. The agent gives up on a client that falls silent there.
+fn with_heartbeats<T: Send>(exchange: &mut Exchange, work: impl FnOnce() -> T + Send) -> Result<T, Stop> {
+    let (done, result) = mpsc::channel();
+    std::thread::scope(|scope| {
+        scope.spawn(move || drop(done.send(work())));
+        loop {
+            match result.recv_timeout(HEARTBEAT) {
+                Err(RecvTimeoutError::Timeout) => {
+                    exchange.send_part(Part::Objects(Vec::new())).and_then(|()| exchange.flush())?
+                }
+                result => return Ok(result.expect("the work does not panic")),
+            }
+        }
+    })
 }
