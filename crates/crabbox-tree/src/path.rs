@@ -91,7 +91,7 @@ fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 fn fits(path: &[u8]) -> bool {
     path.len() <= 2 * RelPath::MAX_DEPTH
-        || (path.len() <= RelPath::MAX_LEN && names(path).count() <= RelPath::MAX_DEPTH)
+        || (path.len() <= RelPath::MAX_LEN && names(path).count() - 1 <= RelPath::MAX_DEPTH)
 }
 
 /// The entries at `top` and below it, in order.
@@ -167,6 +167,12 @@ mod tests {
             let encoded = postcard::to_stdvec(serde_bytes::Bytes::new(bad)).unwrap();
             assert!(postcard::from_bytes::<RelPath>(&encoded).is_err(), "{}", Shown(bad));
         }
+    }
+
+    #[test]
+    fn a_file_may_lie_in_as_many_folders_as_the_limit_says() {
+        let fits = |folders| RelPath::new(("d/".repeat(folders) + "f").as_bytes()).is_some();
+        assert!(fits(RelPath::MAX_DEPTH) && !fits(RelPath::MAX_DEPTH + 1));
     }
 
     #[test]
