@@ -21,7 +21,8 @@ pub enum Error {
 pub fn parse(name: &str, bytes: &[u8], secrets: &Secrets) -> Result<Results, Error> {
     // Some runners copy a test's colour codes into the file, which XML forbids.
     let text = crate::plain(&crate::text(bytes));
-    let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+    // A report has no use for entities of its own, and a few can expand to any size.
+    let options = roxmltree::ParsingOptions { allow_dtd: !text.contains("<!ENTITY"), ..Default::default() };
     let document = Document::parse_with_options(text.trim_start(), options)
         .map_err(|error| Error::Unreadable(format!("it is not XML: {error}")))?;
     let root = document.root_element();

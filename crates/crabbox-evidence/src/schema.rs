@@ -1,5 +1,6 @@
 //! Checks a JSON artifact against a JSON Schema, drafts 4 to 2020-12.
 
+use jsonschema::ValidationError;
 use serde_json::Value;
 
 const MAX_VIOLATIONS: usize = 20;
@@ -13,18 +14,20 @@ impl Schema {
     pub const MAX_BYTES: u64 = 5 << 20;
 
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        jsonschema::validator_for(&json(bytes)?).map(Self).map_err(|error| format!("it is no JSON Schema: {error}"))
+        let describe = |error: ValidationError| format!("it is no JSON Schema: {}: {error}", place(&error));
+        jsonschema::validator_for(&json(bytes)?).map(Self).map_err(describe)
     }
 
     /// The first violations, which name places and never values. The error says why the artifact is no JSON.
     pub fn violations(&self, artifact: &[u8]) -> Result<Vec<String>, String> {
         let artifact = json(artifact)?;
-        let describe = |error: jsonschema::ValidationError| {
-            let place = error.instance_path().to_string();
-            format!("{}: {}", if place.is_empty() { "/" } else { &place }, error.masked())
-        };
+        let describe = |error: ValidationError| format!("{}: {}", place(&error), error.masked());
         Ok(self.0.iter_errors(&artifact).take(MAX_VIOLATIONS).map(describe).collect())
     }
+}
+
+fn place(error: &ValidationError) -> String {
+    Some(error.instance_path().to_string()).filter(|place| !place.is_empty()).unwrap_or("/".into())
 }
 
 fn json(bytes: &[u8]) -> Result<Value, String> {

@@ -3,12 +3,15 @@
 use crabbox_evidence::junit;
 use crabbox_records::{Results, Secrets};
 use proptest::prelude::*;
+use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 
 const NEXTEST: &str = include_str!("reports/nextest.xml");
 const PYTEST: &str = include_str!("reports/pytest.xml");
 const JEST: &str = include_str!("reports/jest.xml");
 const MAVEN: &str = include_str!("reports/maven.xml");
+const DAMAGE: &str = "-|9999999999|1e999|,|é|\x1b[|&#27;|&#0;|&a;|<![CDATA[<]]>|<failure/>|<error/>|<testsuite/>|\
+    <testcase><error/></testcase>|<!DOCTYPE a [<!ENTITY a '&a;'>]>|\u{feff}";
 
 fn parse(bytes: impl AsRef<[u8]>) -> Result<Results, String> {
     junit::parse("junit.xml", bytes.as_ref(), &Secrets::default()).map_err(|error| error.to_string())
@@ -61,6 +64,7 @@ fn only_the_first_failures_are_kept_and_all_are_counted() {
 #[test]
 fn what_is_no_report_says_why() {
     assert!(parse("<html/>").unwrap_err().contains("<html>"));
+    assert!(parse("<!DOCTYPE a [<!ENTITY a 'b'>]><testsuite>&a;</testsuite>").unwrap_err().contains("DTD"));
     assert!(parse(&JEST[..300]).unwrap_err().contains("not XML"));
     assert_eq!(parse("<testsuite>".repeat(50_000) + &"</testsuite>".repeat(50_000)).unwrap().suites, 50_000);
 }
@@ -69,9 +73,19 @@ proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn a_damaged_report_never_lists_more_failures_than_it_counts(at in 0..MAVEN.len(), byte: u8) {
-        let mut bytes = MAVEN.as_bytes().to_vec();
-        bytes[at] = byte;
+    fn a_damaged_report_never_lists_more_failures_than_it_counts(
+        report in select(&[NEXTEST, PYTEST, JEST, MAVEN][..]),
+        edits in prop::collection::vec((any::<Index>(), 0..4usize, select(Vec::from_iter(DAMAGE.split('|')))), 1..4),
+        (at, byte) in any::<(Index, Option<u8>)>(),
+    ) {
+        // Most edits fall between tags or values, or else nearly every result would just be no XML.
+        let mut parts = Vec::from_iter(report.split_inclusive(['>', '"']));
+        for (at, removed, text) in edits {
+            let at = at.index(parts.len());
+            parts.splice(at..parts.len().min(at + removed / 3), [text]);
+        }
+        let mut bytes = parts.concat().into_bytes();
+        byte.into_iter().for_each(|byte| *at.get_mut(&mut bytes) = byte);
         prop_assert!(parse(bytes).ok().is_none_or(|results| results.failed.len() as u64 <= results.bad()));
     }
 }
