@@ -7,7 +7,7 @@ tests!([local, ssh]: a_script_runs_in_the_matching_folder, env_files_give_only_a
 fn a_script_runs_in_the_matching_folder(mode: Mode) {
     let (bed, app) = mode.app();
     bed.root().write("plain.sh", "\u{feff}a=(\"$@\")\r\nprintf '<%s>' \"${a[@]}\"\r\nls\r\nexit 3\r\n");
-    bed.root().write("lines", "#!/usr/bin/env -S tail -n 1\nlast\n");
+    bed.root().write("lines", "#!/usr/bin/env -S tail -n 1\rlast\r");
     let nested = app.at("src/deep");
     nested
         .crabbox(&["run", "--script", "../../../plain.sh", "--", "a b", "X=$y"])

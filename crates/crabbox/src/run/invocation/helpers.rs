@@ -80,6 +80,9 @@ pub fn read_script(flags: &InvocationFlags) -> Result<Option<Vec<u8>>> {
         return Err(FailureKind::Usage.because("the script is empty").hint("check the file, or what is piped in"));
     }
     // No shell takes a byte order mark or Windows line ends. What is not UTF-8 may hold data, and is left as it is.
-    let for_unix = |text: String| text.trim_start_matches('\u{feff}').replace("\r\n", "\n").into_bytes();
+    let for_unix = |text: String| {
+        let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
+        text.trim_start_matches('\u{feff}').replace(line_end, "\n").into_bytes()
+    };
     Ok(Some(String::from_utf8(bytes).map_or_else(|error| error.into_bytes(), for_unix)))
 }
