@@ -178,3 +178,45 @@ impl Rules {
         verdict.user.is_some_and(|at| !self.user[at as usize].1)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const PATTERN: &str = r"(a|b|é|dist|/|/|\*|\?|!|\[a-b\]|\[\^a\]|[\[\]\\^. #\r-]){0,6}";
+
+    fn lines() -> impl Strategy<Value = Vec<Line>> {
+        prop::collection::vec(PATTERN.prop_map(|text| Line { text: text.into(), origin: "config:1".into() }), 0..2)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_rules_are_refused_by_line_or_lead_to_every_file_that_they_admit(
+            (exclude, include, extra) in (lines(), lines(), lines()),
+            file in prop::collection::vec(PATTERN, 0..4),
+            paths in prop::collection::vec(r"((a|b|é|dist|\*)/){0,3}(a|b|ab|!a)", 8),
+            is_tracked: bool,
+        ) {
+            let settings = Settings { exclude, include, extra, ..Settings::default() };
+            let rules = match Rules::new(&settings, file.join("\n").as_bytes()) {
+                Ok(rules) => rules,
+                Err(error) => {
+                    prop_assert!(matches!(error, Error::Pattern { .. }), "{error}");
+                    return Ok(());
+                }
+            };
+            for path in paths.iter().filter_map(|path| RelPath::new(path.as_bytes())) {
+                if rules.admit(rules.judge(&path, false), is_tracked, || false).is_some() {
+                    for folder in path.ancestors().filter(|folder| !folder.is_root()) {
+                        prop_assert!(rules.enters(rules.judge(&folder, true), &folder, is_tracked, || false), "{path}");
+                    }
+                }
+            }
+        }
+    }
+}
