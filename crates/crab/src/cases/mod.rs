@@ -146,3 +146,38 @@ fn without_line(error: serde_json::Error) -> anyhow::Error {
     }
     anyhow!("{cause} (column {})", error.column())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const CASES: &str = r#"{"name":"a","args":{"n":[1]},"expected_error":"e","seed":["f"],"setup":[{"tool":"t","args":{}}]}
+{"name":"b","args":{},"http":[{"method":"GET","url":"u","status":200,"headers":{"a":"b"},"body_file":"f","delay_ms":5}]}"#;
+    const DAMAGE: &str =
+        "null [] {} -1 0.5 1e99 1e999 true \"\" \"a\" \".\" \"é\" \"\\u0000\" \"\\ud800\" \" \r \n \u{feff}";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_damaged_file_loads_or_is_named_with_its_line(
+            edits in prop::collection::vec((any::<Index>(), select(Vec::from_iter(DAMAGE.split(' ')))), 1..3),
+        ) {
+            let mut words = Vec::from_iter(CASES.split_inclusive([':', ',', '[', ']', '}']).map(str::to_owned));
+            for (at, value) in edits {
+                let word = at.get_mut(&mut words);
+                *word = format!("{value}{}", word.chars().last().unwrap_or_default());
+            }
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("cases.jsonl");
+            std::fs::write(folder.path().join("f"), "").and_then(|()| std::fs::write(&path, words.concat())).unwrap();
+            if let Err(error) = load(&path, false) {
+                prop_assert!(error.to_string().starts_with(&format!("{}:", path.display())), "{error:#}");
+            }
+        }
+    }
+}
