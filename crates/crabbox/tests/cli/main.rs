@@ -6,7 +6,6 @@ mod boxes;
 mod changes;
 mod command;
 mod config;
-mod convergence;
 mod detach;
 mod edit;
 mod environment;
