@@ -47,6 +47,8 @@ pub fn reap(program: &Program) {
 impl Held {
     /// Nobody can have a use for its box any more.
     pub fn is_over(&self) -> bool {
-        self.lease.machine.is_stopped || self.lease.has_expired()
+        // Seeing to other boxes takes time, in which a lease that is in use would come to look idle.
+        let record = self.app.store().get(&self.lease.id).ok().flatten();
+        self.lease.machine.is_stopped || record.map_or(self.lease.is_past_ttl(), |lease| lease.has_expired())
     }
 }

@@ -58,7 +58,8 @@ fn any_image_with_a_shell_works_and_one_without_is_named() {
 fn a_container_that_is_removed_ends_its_run_without_the_link_grace() {
     let site = podman();
     let running = paused_run(&site.app, &["--keep", "--slug", "doomed"]);
-    site.app.sh("podman rm --all --force");
+    // The container also removes itself, which Podman can stumble over.
+    site.app.sh("until podman rm --all --force; do :; done");
     running.wait().fails(7, &["crabbox-doomed", "outcome is unknown"]);
     site.app.run(&["--id", "doomed"], "true").fails(4, &["is gone"]);
     assert_eq!(

@@ -43,7 +43,8 @@ fn the_service_may_name_the_box() {
         .with_env("CRABBOX_EXEC_DESTROY", "vm,destroy,{{id}}");
     let naming = app.with_env("AFTER_CREATE", "echo making $CRABBOX_SLUG; printf 'vm-42\\r\\n\\n'");
     let id = warmup(&naming, &[]);
-    assert_eq!(json(&app, &["status", &id])["serverId"], "vm-42");
+    let status = json(&app, &["status", &id]);
+    assert_eq!([&status["serverId"], &status["labels"]["ttl_secs"]], ["vm-42", "5400"]);
     app.crabbox(&["stop", &id]).succeeds().says("server=vm-42");
     site.assert_released();
 
@@ -54,7 +55,7 @@ fn the_service_may_name_the_box() {
 #[test]
 fn a_box_can_end_itself_with_the_watchdog() {
     let site = exec_leasing();
-    let arm = r#"(cd "$box"; HOME=$box TMPDIR=$box sh -c "$CRABBOX_WATCHDOG"; rm -rf "$box") &"#;
+    let arm = r#"(cd "$box"; HOME=$box TMPDIR=$box sh -c "$CRABBOX_WATCHDOG"; rmdir "$box.exists") &"#;
     let id = warmup(&site.app.with_env("AFTER_CREATE", arm), &[]);
     site.app.run(&["--id", &id, "--idle-timeout", "1s"], "true");
     site.await_no_leftovers();

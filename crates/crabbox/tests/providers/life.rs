@@ -166,6 +166,18 @@ fn a_box_in_use_is_not_reaped_when_another_command_rewrites_its_record() {
 }
 
 #[test]
+fn cleanup_spares_a_box_that_is_used_while_it_deletes_another() {
+    let site = exec_leasing();
+    let [first, second] = [(); 2].map(|()| warmup(&site.app, &[]));
+    let records = "~/.config/crabbox/state/leases";
+    site.app.sh(&format!("touch -d yesterday {records}/*.json"));
+    let app = site.app.with_env("BEFORE_DESTROY", format!("touch {records}/{second}.json"));
+    app.crabbox(&["cleanup"]).succeeds().omits(&second);
+    site.app.run(&["--id", &first], "true").fails(4, &[&first]);
+    assert_eq!(site.boxes.leftovers().len(), 1);
+}
+
+#[test]
 fn an_expired_box_is_reaped_once_by_the_next_commands_anywhere() {
     let site = exec_leasing();
     let id = warmup(&site.app, &[]);

@@ -93,21 +93,26 @@ pub fn exec_host() -> Site {
 
 /// A service whose boxes are folders, with a prefix that joins its arguments for a shell. It first runs the shell source
 /// in `BEFORE_CREATE`, `BEFORE_CONNECT` or `BEFORE_DESTROY`, and `AFTER_CREATE` last.
+///
+/// A marker says that a box exists, since a process that is still starting can make the folder again.
 pub fn exec_leasing() -> Site {
     const SERVICE: &str = r#"#!/bin/sh -e
         box=${0%/bin/*}/box/$2
         case $1 in
-        create) eval "$BEFORE_CREATE"; mkdir "$box"; eval "$AFTER_CREATE" ;;
-        connect) eval "$BEFORE_CONNECT"; cd "$box"; shift 2; HOME=$box FROM_PIPE=yes exec sh -c "$*" ;;
+        create) eval "$BEFORE_CREATE"; mkdir "$box.exists"; mkdir -p "$box"; eval "$AFTER_CREATE" ;;
+        connect) eval "$BEFORE_CONNECT"; cd "$box.exists"; cd "$box"; shift 2
+            HOME=$box FROM_PIPE=yes exec sh -c "$*" ;;
         destroy)
             eval "$BEFORE_DESTROY"
-            for process in $(grep -lsxzF "HOME=$box" /proc/[0-9]*/environ | cut -d / -f 3); do kill -9 $process || :; done
-            until rm -rf "$box"; do :; done ;;
+            rm -rf "$box.exists"
+            while set -- $(grep -lsxzF "HOME=$box" /proc/[0-9]*/environ | cut -d / -f 3); [ $# != 0 ]; do
+                kill -9 "$@" || :
+            done ;;
         esac"#;
     struct Service(Checkout);
     impl Boxes for Service {
         fn leftovers(&self) -> Vec<String> {
-            self.0.sh("ls box").lines().map(String::from).collect()
+            self.0.sh("ls box").lines().filter_map(|name| name.strip_suffix(".exists")).map(String::from).collect()
         }
 
         fn lingers(&self) -> bool {

@@ -6,17 +6,18 @@ use serde_json::json;
 use crate::fixture::{self, Mode, USER_CONFIG, sleepers};
 use crate::{column, report, shards, sorted, spawn_shards};
 
-/// Each box is a folder in `~/boxes`, which is its home. `booting` ends the script that makes one.
+/// Each box is a folder in `~/boxes`. Its home is apart, in `~/homes`, since an agent that is still ending can make that
+/// again. `booting` ends the script that makes one.
 fn with_boxes(booting: &str) -> (Testbed, Checkout) {
     let (bed, app) = Mode::Local.app();
     let command = |script: &str| json!(["sh", "-ec", script, "{{slug}}"]);
     let exec = json!({
-        "create": command(&format!("mkdir ~/boxes/$0; {booting}")),
-        "connect": command("HOME=~/boxes/$0; exec \"$@\""),
+        "create": command(&format!("mkdir ~/boxes/$0 ~/homes/$0; {booting}")),
+        "connect": command("HOME=~/homes/$0; exec \"$@\""),
         "destroy": command("mv ~/boxes/$0 ~/gone"),
     });
     bed.home().write(USER_CONFIG, json!({ "provider": "exec", "exec": exec }).to_string());
-    bed.home().sh("mkdir boxes gone");
+    bed.home().sh("mkdir boxes homes gone");
     (bed, app)
 }
 
@@ -50,7 +51,7 @@ fn with_fail_fast_a_box_that_is_not_made_keeps_all_from_starting() {
     let outcome = shards(&app, 2, &["--json", "--fail-fast", "--slug", "part"], "touch ~/ran").exits(7);
     assert_eq!(column(&report(&outcome), "canceled"), json!([true, null]));
     assert_released(&bed, &app, 2);
-    assert_eq!(bed.home().sh("find gone -name ran"), "");
+    assert!(!bed.home().path().join("homes/part-1/ran").exists());
 }
 
 #[test]
