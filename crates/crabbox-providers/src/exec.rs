@@ -6,6 +6,7 @@ use std::path::Path;
 use crabbox_config::{Key, keys};
 use crabbox_wire::{Failure, FailureKind, Result};
 
+use crate::lease::NEW_BOX_TTL;
 use crate::tool::{self, Call};
 use crate::{Address, Context, Ending, Lease, Machine, Pipe, Provider, names, settings};
 
@@ -54,7 +55,8 @@ impl Provider for Exec {
         let work_root = settings::work_root_at_home(context.config, &keys::EXEC_WORK_ROOT);
         let lease =
             Lease::new(context, self.name(), id.into(), slug, work_root, Address { host, ..Address::default() });
-        Ok(Lease { machine, ending, ..lease })
+        let ttl_seconds = lease.ttl_seconds.or((ending != Ending::Stays).then_some(NEW_BOX_TTL.as_secs()));
+        Ok(Lease { machine, ending, ttl_seconds, ..lease })
     }
 
     fn create(&self, context: Context, lease: &mut Lease) -> Result<()> {

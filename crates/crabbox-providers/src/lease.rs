@@ -10,7 +10,7 @@ use crate::{Context, Ending, names};
 
 pub(crate) const FORMAT: u32 = 1;
 const NEW_BOX_WORK_ROOT: &str = "/work/crabbox";
-const NEW_BOX_TTL: Duration = Duration::from_secs(90 * 60);
+pub(crate) const NEW_BOX_TTL: Duration = Duration::from_secs(90 * 60);
 
 /// A box that this user holds. It is stored as JSON, and a field that is added later needs a default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
