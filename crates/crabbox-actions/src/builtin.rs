@@ -35,6 +35,12 @@ pub fn without_cache(uses: &Uses) -> &'static [(&'static str, &'static str)] {
         "actions/setup-node" => &[("cache", ""), ("package-manager-cache", "false")],
         "actions/setup-python" | "actions/setup-java" => &[("cache", "")],
         "actions/setup-go" | "actions/setup-dotnet" | "pnpm/action-setup" => &[("cache", "false")],
+        "astral-sh/setup-uv" => &[("enable-cache", "false")],
         _ => &[],
     }
+}
+
+/// An input whose default is a folder in the home folder that the action empties, under every other workspace's feet.
+pub fn emptied_folder(uses: &Uses) -> Option<&'static str> {
+    (uses.name() == "pnpm/action-setup").then_some("dest")
 }

@@ -37,7 +37,7 @@ impl Workflow {
         let mut steps = Step::list(job)?;
         let end = match &choice.until {
             Some(until) => steps.iter().position(|step| step.is_called(until)),
-            None => runs_whole(job_id, &steps).then_some(steps.len()),
+            None => self.runs_whole(job_id, &steps).then_some(steps.len()),
         };
         let Some(end) = end else {
             let problem = match &choice.until {
@@ -81,14 +81,15 @@ impl Workflow {
                 .hint(format!("set actions.job to one of: {ids}"))
         })
     }
-}
 
-pub fn runs_whole(job_id: &str, steps: &[Step]) -> bool {
-    job_id.eq_ignore_ascii_case("hydrate") || writes_marker(steps)
-}
+    pub(crate) fn runs_whole(&self, job_id: &str, steps: &[Step]) -> bool {
+        job_id.eq_ignore_ascii_case("hydrate") || self.writes_marker(steps)
+    }
 
-fn writes_marker(steps: &[Step]) -> bool {
-    steps.iter().any(|step| step.written().contains(MARKERS))
+    /// A mention of the folder is not enough: the marker is named after the input.
+    fn writes_marker(&self, steps: &[Step]) -> bool {
+        self.declares("crabbox_id") && steps.iter().flat_map(Step::commands).any(|line| line.contains(MARKERS))
+    }
 }
 
 impl Plan {
@@ -102,7 +103,7 @@ impl Plan {
 
     /// It is written for Crabbox's marker-file contract.
     pub fn writes_marker(&self) -> bool {
-        writes_marker(&self.steps)
+        self.workflow.writes_marker(&self.steps)
     }
 
     /// Everything in the checkout's workflow and action files that decides what the steps do, a line for each part.

@@ -1,13 +1,11 @@
 //! Guesses for the user to confirm. Nothing here decides what runs.
 
-use crate::plan::runs_whole;
-use crate::workflow::{Node, Step, Task, Workflow};
+use crate::workflow::{Node, Step, Task, Uses, Workflow};
 
-/// A command with one of these words does the job's work...
+/// Words of a command that does the job's work.
 const WORK: &str = "test tests nextest pytest unittest tox nox jest vitest rspec ctest build check verify lint clippy \
-    eslint ruff mypy fmt format typecheck tsc vet bench coverage doc e2e make deploy publish release";
-/// ...unless it has one of these.
-const SET_UP: &str = "install ci add fetch download sync restore setup deps dependencies bootstrap corepack rustup";
+    eslint ruff mypy fmt format typecheck tsc vet bench coverage doc e2e deploy publish release semantic-release";
+const SET_UP: &str = "install add fetch download sync restore setup deps dependencies bootstrap corepack rustup";
 const SET_UP_ACTIONS: [&str; 6] = ["checkout", "setup", "cache", "toolchain", "install", "mise"];
 
 pub struct Proposal {
@@ -25,7 +23,7 @@ impl Workflow {
     pub fn propose(&self) -> Option<Proposal> {
         let proposals = self.jobs().ok()?.iter().filter_map(|(id, job)| {
             let (steps, matrix) = (Step::list(job).ok()?, linux_entry(job));
-            if runs_whole(id, &steps) {
+            if self.runs_whole(id, &steps) {
                 return Some(Proposal { job: id.clone(), until: None, matrix, rank: 5 });
             }
             let tests = steps.iter().any(|step| matches!(step.task, Task::Run(_)) && step.written().contains("test"));
@@ -49,16 +47,21 @@ pub fn until(steps: &[Step]) -> Option<String> {
 
 fn is_work(step: &Step) -> bool {
     let written = step.written().to_lowercase();
-    let has = |line: &str, list: &str| {
-        let words = line.split(|it: char| it.is_whitespace() || "/:".contains(it));
-        words.map(|word| word.trim_end_matches(".sh")).any(|word| list.split_whitespace().any(|it| it == word))
-    };
     match step.task {
-        Task::Run(_) => {
-            let commands = written.lines().filter(|line| !line.trim().starts_with('#')).flat_map(|it| it.split("&&"));
-            commands.into_iter().any(|command| has(command, WORK) && !has(command, SET_UP))
-        }
-        Task::Uses(_) => !written.starts_with("./") && !SET_UP_ACTIONS.iter().any(|word| written.contains(word)),
+        Task::Run(_) => step.commands().iter().any(|line| line.to_lowercase().split(['&', ';', '|']).any(does_work)),
+        Task::Uses(Uses::Local(_)) => does_work(&written),
+        Task::Uses(_) => !SET_UP_ACTIONS.iter().any(|word| written.contains(word)),
+    }
+}
+
+/// The first telling word decides, as in `cargo install nextest` and `cargo test --features sync`.
+fn does_work(command: &str) -> bool {
+    let words = command.split(|it: char| it.is_whitespace() || "/:".contains(it));
+    let words = Vec::from_iter(words.map(|word| word.trim_end_matches(".sh")));
+    let is_in = |list: &str, word: &str| list.split_whitespace().any(|it| it == word);
+    match words.iter().find(|word| is_in(WORK, word) || is_in(SET_UP, word)) {
+        Some(word) => is_in(WORK, word),
+        None => words.contains(&"make") || words.windows(2).any(|pair| pair == ["run", "ci"]),
     }
 }
 

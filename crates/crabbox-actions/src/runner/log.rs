@@ -77,6 +77,8 @@ impl<'a> Log<'a> {
         let text = String::from_utf8_lossy(&bytes);
         let line = text.trim_end_matches(['\r', '\n']);
         let command = line.trim_start().strip_prefix("::").and_then(|rest| rest.split_once("::"));
+        // The older spelling, which `setup-node` and its like still use.
+        let command = command.or_else(|| line.strip_prefix("##[")?.split_once(']'));
         if !command.is_some_and(|(head, data)| self.obey(head, &unescape(data))) {
             self.say(line);
         }

@@ -190,8 +190,9 @@ impl Job<'_> {
         let places = ["GITHUB_WORKSPACE", "RUNNER_TEMP", "RUNNER_TOOL_CACHE"];
         variables.extend(self.runner_variables(top).into_iter().filter(|(name, _)| places.contains(&name.as_str())));
         let (hidden, variables): (BTreeMap<_, _>, _) = variables.into_iter().partition(|(_, it)| self.log.hides(it));
-        let path = self.path.iter().filter(|folder| !self.log.hides(folder)).cloned().collect();
-        Ok(Outcome { variables, withheld: hidden.into_keys().collect(), path, folder })
+        let path = Vec::from_iter(self.path.iter().filter(|folder| !self.log.hides(folder)).cloned());
+        let withheld = hidden.into_keys().chain((path.len() < self.path.len()).then(|| "whole PATH".into())).collect();
+        Ok(Outcome { variables, withheld, path, folder })
     }
 
     /// Applies a job's or a step's `timeout-minutes`.

@@ -8,7 +8,7 @@ use super::cache::Entry;
 use super::process::{Launch, quote};
 use super::steps::{Outputs, failed};
 use super::{Frame, Job};
-use crate::builtin::{Builtin, without_cache};
+use crate::builtin::{Builtin, emptied_folder, without_cache};
 use crate::expression::object;
 use crate::workflow::{Action, Node, Runs, Step, Task, Uses};
 
@@ -98,6 +98,9 @@ impl Job<'_> {
         };
         let given = self.evaluate(frame, &step.node, |scope| scope.texts(step.node.get("with")))?;
         let mut inputs = BTreeMap::from_iter(given.into_iter().map(|(name, value)| (name.to_lowercase(), value)));
+        if let Some(name) = emptied_folder(uses) {
+            inputs.entry(name.into()).or_insert_with(|| format!("{}/{}", self.site.scratch, uses.name()));
+        }
         for (name, declared) in action.root.pairs_of("inputs")? {
             if let std::collections::btree_map::Entry::Vacant(missing) = inputs.entry(name.to_lowercase()) {
                 missing

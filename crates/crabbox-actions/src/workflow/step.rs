@@ -50,6 +50,12 @@ impl Step {
         self.node.get("run").or(self.node.get("uses")).and_then(|node| node.text().ok()).unwrap_or_default()
     }
 
+    /// The lines of its `run` that are not comments.
+    pub fn commands(&self) -> Vec<String> {
+        let script = if let Task::Run(_) = self.task { self.written() } else { String::new() };
+        script.lines().filter(|line| !line.trim().starts_with('#')).map(str::to_owned).collect()
+    }
+
     /// A value under `with`, whose names have no letter case.
     pub fn input(&self, name: &str) -> Option<&Node> {
         let given = self.node.pairs_of("with").ok()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));

@@ -119,7 +119,7 @@ fn a_marker_that_is_wrong_or_late_is_not_remembered() {
         ("JOB=other", "20m", 5, &["\"other\"", "\"unit\""]),
         ("ELSEWHERE=/", "20m", 7, &["WORKSPACE", "synced"]),
         ("echo out of disk; exit 1", "20m", 7, &["runner ended", "out of disk"]),
-        ("exec sleep 600", "300ms", 5, &["no ready marker", "--wait-timeout"]),
+        ("exec sleep 600", "2s", 5, &["no ready marker", "--wait-timeout"]),
     ];
     for (prelude, patience, code, words) in cases {
         state.lock().unwrap().prelude = prelude;

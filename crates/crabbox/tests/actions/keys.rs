@@ -97,7 +97,7 @@ fn a_lock_file_that_changes_during_a_hydration_counts() {
 #[test]
 fn watch_and_shard_hydrate_by_themselves() {
     let (bed, app) =
-        with_steps(Mode::Local, &format!("- run: {COUNT}; test -s uv.lock; echo LOCK=$(cat uv.lock) >>$GITHUB_ENV"));
+        with_steps(Mode::Local, &format!("- run: test -s uv.lock; {COUNT}; echo LOCK=$(cat uv.lock) >>$GITHUB_ENV"));
     let watching = app.spawn(&["watch", "--", "sh", "-c", "echo saw $LOCK $(cat a.txt)"]);
     watching.await_output("it exited 1");
     app.sh("echo 1 >../lock; mv ../lock uv.lock");
@@ -108,7 +108,7 @@ fn watch_and_shard_hydrate_by_themselves() {
     watching.await_output("saw 2 two");
     watching.interrupt();
     watching.finish().succeeds();
-    assert_eq!(hydrations(&bed), 3);
+    assert_eq!(hydrations(&bed), 2);
 
     app.write("uv.lock", "3");
     let shards = app.crabbox(&["shard", "--count", "2", "--", "sh", "-c", "echo saw $LOCK"]).succeeds();

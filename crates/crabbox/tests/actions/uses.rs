@@ -37,6 +37,7 @@ core.saveState('seen', core.getState('seen') + '+main')
 core.setSecret('hush-hush')
 await core.group('Details', async () => core.warning('50% hush-hush', {file: 'a.txt', startLine: 1}))
 core.debug('unseen')
+core.info('##[add-matcher]unseen.json')
 const event = JSON.parse(fs.readFileSync(process.env.GITHUB_EVENT_PATH))
 core.info(`${event.repository.full_name} ${process.env.GITHUB_REF} ${process.env.GITHUB_ACTION_REF} [${core.getInput('token')}]`)
 await core.summary.addRaw('done').write()
@@ -135,4 +136,19 @@ fn a_fetched_action_is_kept_by_its_commit() {
     bed.root().sh("rm -rf forge");
     let offline = hydrate(&app, &[]).succeeds().says("version one").says("version two");
     assert_eq!(offline.stderr.matches("fetched earlier").count(), 1, "{offline:?}");
+}
+
+#[test]
+fn well_known_actions_keep_to_the_workspace_and_the_boxs_caches() {
+    let (bed, app) = Mode::Local.app();
+    for (name, input) in [("pnpm/action-setup", "dest"), ("astral-sh/setup-uv", "enable-cache")] {
+        let step = format!("{{shell: sh, run: 'echo {input}=${{{{ inputs.{input} }}}}'}}");
+        let action = format!("inputs: {{{input}: {{default: usual}}}}\nruns: {{using: composite, steps: [{step}]}}");
+        bed.root().write(format!("forge/{name}/action.yml"), action);
+        publish(&bed, name, "true");
+    }
+    let steps = "- uses: pnpm/action-setup@v1\n- {uses: pnpm/action-setup@v1, with: {dest: mine}}\n\
+        - {uses: astral-sh/setup-uv@v1, with: {enable-cache: true}}";
+    set_steps(&app, steps);
+    hydrate(&app, &[]).succeeds().says("\ndest=/").says("\ndest=mine\n").says("\nenable-cache=false\n");
 }
