@@ -2,9 +2,9 @@
 # shellcheck shell=sh
 if [ "$1" = --cut ]; then
   network=$(cat network)
-  for process in /proc/[0-9]*; do
-    if [ "$(readlink "$process/ns/net")" = "$network" ] && grep -qa '^busybox.nc' "$process/cmdline"; then
-      kill "${process#/proc/}" || :
+  grep -las '^busybox.nc' /proc/[0-9]*/cmdline | cut -d/ -f3 | while read -r process; do
+    if [ "$(readlink "/proc/$process/ns/net")" = "$network" ]; then
+      kill "$process" || :
     fi
   done 2>/dev/null
   exit 0
