@@ -101,15 +101,12 @@ pub fn round(blows: &[Blow]) -> impl Strategy<Value = Round> + use<> {
         1 => Just(Moment::InTheCommand),
     ];
     let blow = option::weighted(0.25, (select(blows.to_vec()), moment));
-    (drift, vec(step, 0..7), noise, blow, option::weighted(0.06, select(GIT_ON_BOX))).prop_map(
-        |(drift, steps, noise, blow, git_on_box)| Round {
-            drift,
-            steps,
-            noise,
-            blow: blow.filter(|(blow, _)| *blow != Blow::None),
-            git_on_box,
-        },
-    )
+    let git_on_box = option::weighted(0.06, select(GIT_ON_BOX));
+    (drift, vec(step, 0..7), noise, blow, git_on_box).prop_map(|(drift, steps, noise, blow, git_on_box)| {
+        let blow = blow.filter(|(blow, _)| *blow != Blow::None);
+        // A command that outlives its client would write files after the round has taken stock.
+        Round { drift, steps, noise, blow, git_on_box: git_on_box.filter(|_| blow.is_none()) }
+    })
 }
 
 impl fmt::Display for Round {
