@@ -45,9 +45,11 @@ async fn run(app: App, listener: TcpListener, ready: impl FnOnce(SocketAddr)) ->
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     listener.set_nonblocking(true)?;
     let (address, listener) = (listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?);
+    let failed = |refusal: crate::Refusal| std::io::Error::other(refusal.message);
     if app.store.is_exclusive {
-        app.take_over().await.map_err(|refusal| std::io::Error::other(refusal.message))?;
+        app.take_over().await.map_err(failed)?;
     }
+    app.await_heartbeats().await.map_err(failed)?;
     let store = if app.store.is_exclusive { "sqlite" } else { "postgres" };
     tracing::info!(%address, store, id = app.store.id, version = env!("CARGO_PKG_VERSION"), "listening");
     if !address.ip().is_loopback() {

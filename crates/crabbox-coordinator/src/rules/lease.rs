@@ -120,6 +120,12 @@ impl Held {
         self.end(LeaseState::Failed, now, now);
     }
 
+    /// Puts off the deadlines that a heartbeat would have moved, had there been anyone to take it.
+    pub fn reprieve(&mut self, until: Timestamp, now: Timestamp) {
+        self.lease.expires_at = self.lease.expires_at.max(until.min(self.ttl_ends_at()));
+        self.extend_loan(now);
+    }
+
     /// Applies the deadlines that have passed.
     pub fn advance(&mut self, now: Timestamp) {
         let is_idle = self.is_idle(now);

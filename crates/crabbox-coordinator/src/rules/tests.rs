@@ -110,3 +110,14 @@ fn a_caller_gets_a_burst_and_then_a_steady_rate() {
         |caller, second| (0..100).filter(|_| throttle.admits(caller, start + Duration::from_secs(second))).count();
     assert_eq!([admitted("a", 0), admitted("a", 1), admitted("b", 1), admitted("a", 100)], [40, 10, 40, 40]);
 }
+
+#[test]
+fn a_reprieve_waits_for_a_heartbeat_but_not_past_the_ttl() {
+    let is_live_at = |ttl, second| {
+        let mut held = brokered(ttl, 60);
+        held.reprieve(at(110), at(100));
+        held.advance(at(second));
+        held.lease.state.is_live()
+    };
+    assert_eq!([is_live_at(300, 109), is_live_at(300, 110), is_live_at(105, 105)], [true, false, false]);
+}

@@ -36,15 +36,18 @@ impl Coordinator {
             };
             let held = stored.run.event_count;
             // A request that was overtaken by its own retry knows less than we do.
-            if !is_final(&stored.run) && events.last().is_none_or(|last| last.seq >= held) {
+            let is_current = events.last().is_none_or(|last| last.seq >= held);
+            if is_current && !is_final(&stored.run) {
                 let follows_on = events.first().is_some_and(|first| first.seq <= held + 1);
                 events.retain(|event| follows_on && event.seq > held);
                 append(sql, &mut stored, &mut events)?;
                 stored.run = merged(std::mem::take(&mut stored.run), told);
                 stored.update(sql)?;
             }
-            let Run { event_count: seq, state, .. } = stored.run;
-            Ok((Uploaded { seq, ended: state != RunState::Running }, seq - held))
+            // A client that comes back to an abandoned run starts with old events, and must go on to its new ones.
+            let ended = if is_current { stored.run.state != RunState::Running } else { is_final(&stored.run) };
+            let seq = stored.run.event_count;
+            Ok((Uploaded { seq, ended }, seq - held))
         });
         let (uploaded, added) = uploaded.await?;
         self.metrics.events.inc_by(added);

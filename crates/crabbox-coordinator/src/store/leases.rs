@@ -26,10 +26,15 @@ pub fn by_id(sql: &mut Sql, id: &str) -> Result<Option<Held>> {
 
 /// Among the leases that admit the caller. A slug means a live one if it can, and then the caller's own.
 pub fn find(sql: &mut Sql, caller: &Caller, name: &str) -> Result<Held> {
-    if let Some(held) = by_id(sql, name)?.filter(|held| held.admits(caller)) {
-        return Ok(held);
-    }
     let slug = crabbox_providers::names::normalize(name);
+    if let Some(held) = by_id(sql, name)?.filter(|held| held.admits(caller)) {
+        // Whoever registers a box chooses its id, and could share it to stand in for a slug of the caller's.
+        let own = match held.lease.owner != caller.owner && slug == name {
+            true => select(sql, "gone IS NULL AND slug = ?1 AND owner = ?2", with![&slug, &caller.owner])?.pop(),
+            false => None,
+        };
+        return Ok(own.unwrap_or(held));
+    }
     let rank = |Held { lease, .. }: &Held| (lease.state.is_live(), lease.owner == caller.owner, lease.created_at);
     let named = visible(sql, caller, 20, &[("slug = ?", Some(&slug))], "(gone IS NULL) DESC, created DESC")?;
     named.into_iter().max_by_key(rank).ok_or_else(|| Refusal::not_found("lease", name))

@@ -125,3 +125,13 @@ fn users_see_only_what_is_theirs_or_shared(database: Database) {
     alice.send("DELETE", &path(&lease, "/share"), "").is(200);
     assert_eq!(who_sees(), [true, true, false, false, false]);
 }
+
+#[test]
+fn a_shared_lease_cannot_stand_in_for_a_users_own() {
+    let server = start(Database::Sqlite, &[]);
+    let [alice, bob] = ["alice", "bob"].map(|name| server.user(name));
+    alice.put("/v1/leases/static_box/registration", json!({"provider": "ssh", "slug": "big"})).is(200);
+    bob.put("/v1/leases/big/registration", json!({"provider": "ssh", "slug": "big"})).is(200);
+    bob.put("/v1/leases/big/share", json!({"org": true})).is(200);
+    assert_eq!(alice.get("/v1/leases/big").is(200)["lease"]["id"], "static_box");
+}

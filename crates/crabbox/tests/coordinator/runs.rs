@@ -104,9 +104,11 @@ fn the_oldest_runs_make_room(database: Database) {
     await_kept(&[9, 1]);
 
     let days_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(48);
-    add(10, json!({"state": "running", "startedAt": days_ago}), json!([]));
+    let old = |seq| json!({"seq": seq, "type": "stdout", "data": "old", "createdAt": days_ago});
+    add(10, json!({"state": "running", "startedAt": days_ago}), json!([old(1), old(2)]));
     wait_until("a silent run is given up", || {
         alice.get(&format!("/v1/runs/{}", run_id(10))).text.contains("abandoned")
     });
-    assert_eq!(add(10, json!({"eventCount": 1}), output(1..2)), json!({"seq": 1, "ended": true}));
+    assert_eq!(add(10, json!({"eventCount": 3}), json!([old(1)])), json!({"seq": 2}), "its client has more to send");
+    assert_eq!(add(10, json!({"eventCount": 3}), output(3..4)), json!({"seq": 3, "ended": true}));
 }

@@ -115,7 +115,7 @@ fn logging_out_ends_the_uploader() {
     let ada = team.user("ada").logged_out();
     ada.types(&ada.token, &format!("login --url {} --token-stdin", team.url())).succeeds();
     team.ended(&field(&ada.run(&[], "true").succeeds().stderr, "run"));
-    assert_eq!(ada.uploaders().len(), 1);
+    wait_until("there is one uploader", || ada.uploaders().len() == 1);
     ada.does("logout").succeeds();
     wait_until("the uploader ends", || ada.uploaders().is_empty());
 }

@@ -38,10 +38,10 @@ fn a_borrower_on_another_machine_finds_the_hydration_done() {
 
     ada.write("a.txt", "edited\n");
     ada.run(&["--pool", "org/app", "--pool-compatibility-key", "v2"], "true").exits(5);
-    let script = "cat build/log a.txt; sleep 4242 >/dev/null 2>&1 &";
+    let script = "cat build/log a.txt; sleep 4242 >/dev/null 2>&1 & echo $! >build/pid";
     ada.run(&["--pool", "org/app", "--pool-compatibility-key", "v1"], script).succeeds().prints("hydrated\nedited\n");
     assert_eq!(states(&ada), "ready");
-    let leftover = "cat build/log a.txt; grep -l '424[2]' /proc/[0-9]*/cmdline 2>/dev/null; exit 1";
+    let leftover = "cat build/log a.txt; grep -ls sleep /proc/$(cat build/pid || echo self)/cmdline; exit 1";
     filler.run(&["--pool", "org/app", "--pool-return", "ready"], leftover).exits(1).prints("hydrated\none\n");
 
     ada.run(&["--pool", "org/app"], "exit 2").exits(2).says("result=drain");

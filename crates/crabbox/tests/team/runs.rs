@@ -63,7 +63,9 @@ fn runs_go_on_while_the_coordinator_is_away_and_arrive_when_it_returns() {
             field(&ada.run(&["--id", &lease], &format!("echo {word}")).succeeds().omits("warning").stderr, "run")
         };
         let ids = ["first", "second", "third"].map(run);
-        assert_eq!((team.runs().len(), ada.waiting_runs(), ada.uploaders().len()), (0, 3, 1));
+        assert_eq!((team.runs().len(), ada.waiting_runs()), (0, 3));
+        // A program that it starts looks like it for a moment.
+        wait_until("one uploader serves them all", || ada.uploaders().len() == 1);
         team.link.restore();
         ids.iter().for_each(|id| drop(assert_arrives(&team, &ada, id)));
     }
