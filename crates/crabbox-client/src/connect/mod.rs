@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use crabbox_providers::Pipe;
 use crabbox_tree::{Stamp, sys};
-use crabbox_wire::{Cause, FAREWELL, FailureKind, Result};
+use crabbox_wire::{Cause, FAREWELL, FailureKind, Result, Terms};
 use rustix::process::{Pid, Signal};
 
 pub use self::pool::Pool;
@@ -133,6 +133,11 @@ impl Drop for Connection {
 impl Target {
     fn variable(&self, name: &str) -> Option<&OsString> {
         self.variables.iter().find(|(set, _)| set == name).map(|(_, value)| value)
+    }
+
+    /// A box that has ended itself is not worth waiting for.
+    pub(crate) fn is_past_ttl(&self) -> bool {
+        self.terms.as_ref().and_then(Terms::left).is_some_and(|left| left.is_zero())
     }
 
     pub fn host(&self) -> &str {

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use crabbox_agent::supervisor::{Launch, Supervisor};
-use crabbox_wire::{Cause, FailureKind, Reply, Request, Result, Terms, Viewer};
+use crabbox_wire::{Cause, FailureKind, Reply, Request, Result, Viewer};
 
 use super::{Lender, Loan};
 use crate::keeper::socket::Return;
@@ -87,10 +87,8 @@ impl Link for Loan {
         self.end(Return::Lost);
         let job = Job::Attach(viewer, self.checkout().ok().filter(|_| viewer.is_owner).cloned().map(Box::new));
         let fresh = self.access.borrow(crate::Request { target: self.target.clone(), job }, interrupts, &mut |_| {});
-        let is_over = self.target.terms.as_ref().and_then(Terms::left).is_some_and(|left| left.is_zero());
-        // A box that has ended itself is not worth waiting for.
         let fresh = fresh.map_err(|failure| match failure.cause {
-            Cause::Link if is_over => {
+            Cause::Link if self.target.is_past_ttl() => {
                 FailureKind::Unreachable.because("the lease's TTL is over, and its box is out of reach")
             }
             _ => failure,

@@ -128,15 +128,15 @@ impl Sync<'_, '_> {
             let started = Instant::now();
             let connection = connection.take().map_or_else(|| Connection::start(program, self.target, 0), Ok);
             let patience = if self.may_have_started { self.job.grace } else { self.job.grace.min(RECONNECTING) };
-            let mut connection = match connection
-                .and_then(|connection| connection.ready(program, self.target, self.caller))
-            {
-                Err(failure) if failure.cause == Cause::Link && lost_at.is_some_and(|at| at.elapsed() < patience) => {
-                    self.caller.wait(None, Some(RETRY))?;
-                    continue;
-                }
-                connection => connection.map_err(|failure| self.in_doubt(failure))?,
-            };
+            let may_return = || lost_at.is_some_and(|at| at.elapsed() < patience) && !self.target.is_past_ttl();
+            let mut connection =
+                match connection.and_then(|connection| connection.ready(program, self.target, self.caller)) {
+                    Err(failure) if failure.cause == Cause::Link && may_return() => {
+                        self.caller.wait(None, Some(RETRY))?;
+                        continue;
+                    }
+                    connection => connection.map_err(|failure| self.in_doubt(failure))?,
+                };
             self.phases.connect += started.elapsed();
             match self.rounds(&mut connection) {
                 Ok(synced) => return Ok((connection, synced)),
