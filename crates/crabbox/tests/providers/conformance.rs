@@ -89,7 +89,9 @@ fn the_ttl_ends_a_box_that_has_no_client(site: &Site) {
     // On a busy machine, a short lease may be over before its command starts.
     let started = [4, 15, 45].into_iter().find_map(|seconds| {
         let (flags, asked) = (["--detach", "--timing-json", "--ttl", &format!("{seconds}s")], Instant::now());
-        let outcome = Some(site.app.run(&flags, &site.spinner())).filter(|outcome| outcome.code == Some(0))?;
+        // A box that ends under a connection that is being made can cost the client its whole patience.
+        let outcome = site.app.spawn_run(&flags, &site.spinner()).wait_within(Duration::from_secs(400));
+        let outcome = Some(outcome).filter(|outcome| outcome.code == Some(0))?;
         wait_until("the command starts", || site.is_spinning() || asked.elapsed() > Duration::from_secs(seconds));
         timing(&outcome)["leaseId"].as_str().map(String::from)
     });
