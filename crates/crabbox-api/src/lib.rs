@@ -53,6 +53,7 @@ macro_rules! words {
 
 mod account;
 mod control;
+mod json;
 mod lease;
 mod pool;
 mod run;
@@ -60,6 +61,7 @@ mod run;
 pub use account::*;
 pub use control::*;
 pub use crabbox_records::{Event, Results, Run, State as RunState};
+pub use json::parse;
 pub use lease::*;
 pub use pool::*;
 pub use run::*;

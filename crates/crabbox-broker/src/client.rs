@@ -10,7 +10,6 @@ use crabbox_wire::FailureKind;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
 use ureq::{Agent, Proxy};
 
@@ -118,7 +117,7 @@ impl Client {
 
     pub(crate) fn parse<T: DeserializeOwned>(&self, answer: &[u8]) -> Result<T> {
         let answer = if answer.is_empty() { b"{}" } else { answer };
-        serde_json::from_slice(answer).map(without_nulls).and_then(serde_json::from_value).map_err(|error| {
+        crabbox_api::parse(answer).map_err(|error| {
             let failure = FailureKind::Other.because(format!("cannot read the answer of {}: {error}", self.url()));
             failure.hint("check that this is a coordinator's URL").into()
         })
@@ -181,16 +180,4 @@ impl Client {
 
 fn json(body: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(body).expect("a request serializes")
-}
-
-/// Some servers write `null` for a field that they lack.
-fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
-        Value::Object(fields) => {
-            let present = fields.into_iter().filter(|(_, value)| !value.is_null());
-            present.map(|(name, value)| (name, without_nulls(value))).collect()
-        }
-        other => other,
-    }
 }

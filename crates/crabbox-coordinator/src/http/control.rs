@@ -13,7 +13,6 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 
-use super::input;
 use crate::accounts::Credentials;
 use crate::rules::Caller;
 use crate::{App, Refusal, Result, page_size, text};
@@ -104,7 +103,7 @@ async fn converse(
 
 impl Session {
     async fn answer(&mut self, text: &[u8]) -> Option<ServerFrame> {
-        let frame = input::parse(text);
+        let frame = crabbox_api::parse(text);
         if let (Err(refusal), false) = (self.app.charge(&self.caller), matches!(frame, Ok(ClientFrame::Ack { .. }))) {
             return Some(error(refusal.code, &refusal.message));
         }

@@ -3,7 +3,6 @@
 use axum::extract::{FromRequest, FromRequestParts, Query, Request};
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use crate::{Refusal, Result, text};
 
@@ -20,8 +19,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Sent<T> {
         // The gate has read it, within its limit.
         let bytes = axum::body::to_bytes(request.into_body(), usize::MAX).await.map_err(Refusal::invalid)?;
         match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
-            [] => parse(b"{}"),
-            object @ [b'{', ..] => parse(object),
+            [] => crabbox_api::parse(b"{}"),
+            object @ [b'{', ..] => crabbox_api::parse(object),
             _ => return Err(Refusal::invalid("the body must be a JSON object")),
         }
         .map(Self)
@@ -39,21 +38,5 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Asked<T> {
         let pairs: Vec<_> = parts.uri.query().unwrap_or_default().split('&').filter(has_value).collect();
         let uri = format!("/?{}", pairs.join("&")).parse().map_err(Refusal::invalid)?;
         Query::try_from_uri(&uri).map(|Query(query)| Self(query)).map_err(Refusal::invalid)
-    }
-}
-
-pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
-    serde_json::from_slice(bytes).or_else(|_| serde_json::from_value(without_nulls(serde_json::from_slice(bytes)?)))
-}
-
-fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Object(fields) => fields
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(name, value)| (name, without_nulls(value)))
-            .collect(),
-        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
-        plain => plain,
     }
 }
