@@ -26,6 +26,8 @@ impl Running {
     pub fn start(mut command: Command) -> Self {
         let line = format!("{:?} {:?}", command.get_program(), command.get_args().collect::<Vec<_>>());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        // SAFETY: `signal` is async-signal-safe.
+        unsafe { command.pre_exec(heed_the_keyboard) };
         let mut child = command.spawn().unwrap_or_else(|error| panic!("start {line}: {error}"));
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((stdin, stdout), stderr) = pipes.expect("all three are piped");
@@ -115,6 +117,15 @@ impl Drop for Running {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// Tests that a script starts in the background inherit these signals as ignored.
+fn heed_the_keyboard() -> std::io::Result<()> {
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+        // SAFETY: the default action installs no code.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    Ok(())
 }
 
 struct Capture {
