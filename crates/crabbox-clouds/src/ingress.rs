@@ -11,7 +11,7 @@ use ipnet::{IpNet, Ipv4Net};
 use ureq::config::IpFamily;
 use ureq::http::Request;
 
-use crate::refusal::{Refusal, retry};
+use crate::refusal::{Answer, Refusal, retry};
 use crate::{SOURCES, http, managed};
 
 /// With two ports, this fills the 60 rules that a security group holds by default.
@@ -36,9 +36,15 @@ impl Ingress {
         self.ports.iter().flat_map(|&port| self.sources.iter().map(move |source| (port, source.clone()))).collect()
     }
 
-    pub fn announce_change(&self, context: Context, lease: &Lease) {
-        let sources = Vec::from_iter(self.sources.iter().cloned()).join(", ");
-        (context.announce)(&format!("the firewall of {} now lets in {sources}", lease.slug));
+    /// Has `admit` bring a firewall up to date. It says whether that changed anything, and so does this.
+    pub fn restore(context: Context, lease: &Lease, admit: impl FnOnce(&Self) -> Answer<bool>) -> Result<bool> {
+        let ingress = Self::wanted(context, lease)?;
+        let is_changed = admit(&ingress)?;
+        if is_changed {
+            let sources = Vec::from_iter(ingress.sources).join(", ");
+            (context.announce)(&format!("the firewall of {} now lets in {sources}", lease.slug));
+        }
+        Ok(is_changed)
     }
 }
 

@@ -29,6 +29,6 @@ impl Draft {
     }
 
     pub fn id(&self, index: &Index) -> TreeId {
-        self.paths(index).fold(index.id(), |id, path| id.changed(path, index.blob(path), self.0[path]))
+        self.0.iter().fold(index.id(), |id, (path, &blob)| id.changed(path, index.blob(path), blob))
     }
 }

@@ -109,12 +109,7 @@ impl Provider for Aws {
             None => return Err(managed::gone(lease, "EC2 has no instance for it")),
         }
         let Some(group) = Group::ours(ec2, Some(&lease.id))?.pop() else { return Ok(false) };
-        let ingress = Ingress::wanted(context, lease)?;
-        let is_changed = group.admit(ec2, &ingress)?;
-        if is_changed {
-            ingress.announce_change(context, lease);
-        }
-        Ok(is_changed)
+        Ingress::restore(context, lease, |ingress| group.admit(ec2, ingress))
     }
 
     fn shell_command(&self, context: Context, lease: &Lease) -> Result<Vec<OsString>> {

@@ -82,12 +82,7 @@ impl Provider for Hetzner {
             Some(_) => {}
         }
         let Some(firewall) = api.ours::<Resource>("firewall", Some(&lease.id))?.pop() else { return Ok(false) };
-        let ingress = Ingress::wanted(context, lease)?;
-        let is_changed = launch::admit(&api, &firewall, &ingress)?;
-        if is_changed {
-            ingress.announce_change(context, lease);
-        }
-        Ok(is_changed)
+        Ingress::restore(context, lease, |ingress| launch::admit(&api, &firewall, ingress))
     }
 
     fn shell_command(&self, context: Context, lease: &Lease) -> Result<Vec<OsString>> {
