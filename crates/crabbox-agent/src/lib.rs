@@ -28,6 +28,7 @@ pub mod tunnel;
 mod workspace;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -48,11 +49,7 @@ pub fn main(launcher: Launcher, arguments: &[OsString]) -> ExitCode {
         [verb] if verb == "probe" => Ok(()),
         _ => Err(std::io::Error::other("crabbox starts this program by itself")),
     };
-    done.map_or_else(
-        |error| {
-            let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("crabbox agent: {error}\n").as_bytes());
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    let Err(error) = done else { return ExitCode::SUCCESS };
+    let _ = std::io::stderr().write_all(format!("crabbox agent: {error}\n").as_bytes());
+    ExitCode::FAILURE
 }

@@ -16,11 +16,11 @@ const WINDOW: usize = 16;
 /// More connections than this are refused, which also ends a port that leads back to itself.
 const MOST: usize = 400;
 
-type Send = Arc<dyn Fn(u32, Packet) + std::marker::Send + Sync>;
+type Outlet = Arc<dyn Fn(u32, Packet) + Send + Sync>;
 
 /// Dropping it closes every connection.
 pub struct Tunnels {
-    send: Send,
+    send: Outlet,
     open: Arc<Mutex<HashMap<u32, End>>>,
 }
 
@@ -30,7 +30,7 @@ struct End {
 }
 
 impl Tunnels {
-    pub fn new(send: impl Fn(u32, Packet) + std::marker::Send + Sync + 'static) -> Self {
+    pub fn new(send: impl Fn(u32, Packet) + Send + Sync + 'static) -> Self {
         Self { send: Arc::new(send), open: Arc::default() }
     }
 
@@ -57,7 +57,7 @@ impl Tunnels {
         }
     }
 
-    fn start(&self, id: u32, connect: impl FnOnce() -> io::Result<TcpStream> + std::marker::Send + 'static) {
+    fn start(&self, id: u32, connect: impl FnOnce() -> io::Result<TcpStream> + Send + 'static) {
         let ((data, chunks), (credit, credits)) = (mpsc::channel(), mpsc::channel());
         if sys::locked(&self.open).len() >= MOST {
             return (self.send)(id, Packet::Reset);

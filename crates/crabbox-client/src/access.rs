@@ -49,7 +49,7 @@ impl Access {
         let job = if let Job::Sync(job) = &request.job { Some(job.clone()) } else { None };
         // Asking a second keeper is safe, since a box lets a run in only once.
         let asked = self.with_keeper(|stream| match borrow_from(stream, &request, interrupts, listener) {
-            Err(_) if interrupts.first().is_some() => Ok(Err(interrupted())),
+            Err(_) if interrupts.first().is_some() => Ok(Err(Failure::interrupted())),
             answer => answer,
         });
         let (done, pipe, lender) = asked.unwrap_or_else(|| {
@@ -179,12 +179,8 @@ fn borrow_here(
             Ok(Step::Interrupted) | Err(_) => {
                 drop(waiting);
                 std::iter::from_fn(|| steps.recv_timeout(PARTING).ok()).find(|step| matches!(step, Step::Worked(_)));
-                return Err(interrupted());
+                return Err(Failure::interrupted());
             }
         }
     }
-}
-
-fn interrupted() -> Failure {
-    FailureKind::Other.because("interrupted")
 }

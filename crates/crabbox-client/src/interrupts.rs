@@ -2,6 +2,7 @@ use std::io;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crabbox_tree::sys;
+use crabbox_wire::Failure;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 type Listener = Box<dyn FnMut(i32) + Send>;
@@ -33,6 +34,11 @@ impl Interrupts {
 
     pub fn first(&self) -> Option<i32> {
         sys::locked(&self.0).first
+    }
+
+    /// Fails once a signal has come.
+    pub fn check(&self) -> Result<(), Failure> {
+        self.first().map_or(Ok(()), |_| Err(Failure::interrupted()))
     }
 
     /// Replaces the listener, which must not block. It hears at once of a signal that has come already.

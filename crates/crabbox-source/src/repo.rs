@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crabbox_tree::{Context, Kind, Stamp, Stat};
+use crabbox_tree::{Context, Kind, RelPath, Stamp, Stat};
 use gix_index::entry::{Flags, Mode};
 use itertools::{EitherOrBoth, Itertools};
 
@@ -15,6 +15,9 @@ use crate::git::{Config, Git};
 use crate::scope::Ignores;
 use crate::tracked::Tracked;
 use crate::{GitEnvironment, Location, Result};
+
+/// A path as Git has it, from the repository's root.
+type Name = Vec<u8>;
 
 pub struct Repo {
     /// None for a plain directory, which tracks nothing.
@@ -33,9 +36,9 @@ pub struct Repo {
     pub folded: OnceLock<HashSet<String>>,
     index: gix_index::State,
     /// The paths where the index differs from `HEAD`; none if there is no commit yet.
-    pub staged: Option<BTreeSet<Vec<u8>>>,
+    pub staged: Option<BTreeSet<Name>>,
     /// Those of them that only one of the two has.
-    pub added_or_deleted: Vec<Vec<u8>>,
+    pub added_or_deleted: Vec<Name>,
     tracks_run_bit: bool,
     index_mtime: i64,
     stamps: Vec<Stamp>,
@@ -79,33 +82,16 @@ impl Repo {
 
         // The index remembers which tree it matches, which saves the comparison when nothing is staged.
         let cached = index.remove_tree().filter(|tree| tree.num_entries.is_some()).map(|tree| tree.id.to_string());
-        let mut added_or_deleted = Vec::new();
-        let staged = match head_tree {
-            Some(tree) if cached.is_some_and(|id| id.as_bytes() == tree.trim_ascii()) => Some(BTreeSet::new()),
-            Some(_) => {
-                let listed =
-                    git.ask(&["diff-index", "--cached", "--name-status", "--no-renames", "-z", "HEAD", "--"])?;
-                let changes = listed.iter().flat_map(|listed| listed.split(|&byte| byte == 0)).tuples::<(_, _)>();
-                let moved = changes.clone().filter(|(status, _)| matches!(*status, b"A" | b"D"));
-                added_or_deleted.extend(moved.map(|(_, name)| name.to_vec()));
-                Some(changes.map(|(_, name)| name.to_vec()).collect())
-            }
+        let (staged, added_or_deleted) = match head_tree {
+            Some(tree) if cached.is_some_and(|id| id.as_bytes() == tree.trim_ascii()) => Some(Default::default()),
+            Some(_) => Some(staged_changes(git)?),
             None => None,
-        };
+        }
+        .unzip();
 
         let exclude_files = git.exclude_files(&config);
         stamps.extend(config.files.iter().chain(&exclude_files).map(|path| Stamp::take(path)));
-        let (mut ignores, mut exclude_text) = (Ignores::default(), Vec::new());
-        for path in exclude_files {
-            match std::fs::read(&path) {
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
-                text => {
-                    let text = text.context("read", path.display())?;
-                    ignores.extend(&text);
-                    exclude_text.extend([text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text), b"\n"].concat());
-                }
-            }
-        }
+        let (ignores, exclude_text) = read_excludes(&exclude_files)?;
         let attribute_files = [
             git.global_file(&config, "core.attributesfile", "attributes"),
             Some(location.common_dir.join("info/attributes")),
@@ -117,7 +103,7 @@ impl Repo {
         Ok(Self {
             global_attributes,
             own_attributes,
-            added_or_deleted,
+            added_or_deleted: added_or_deleted.unwrap_or_default(),
             folds_case: config.flag("core.ignorecase").unwrap_or(false),
             respells: ["core.ignorecase", "core.precomposeunicode"].iter().any(|key| config.flag(key) == Some(true)),
             folded: OnceLock::new(),
@@ -151,6 +137,11 @@ impl Repo {
 
     pub fn tracked(&self) -> Tracked<'_> {
         Tracked::all(&self.index)
+    }
+
+    /// What the index has for a path of the checkout, in which this repository lies at `root`.
+    pub fn entry(&self, root: &RelPath, path: &RelPath) -> Option<&gix_index::Entry> {
+        self.tracked().get(root.strip_from(path.as_bytes())?)
     }
 
     /// The last part of the origin's URL.
@@ -215,6 +206,28 @@ fn read_index(git: Git, path: &Path, config: &Config) -> Result<gix_index::State
     // Git does not verify the checksum on reading either.
     let index = gix_index::File::at_or_default(path, hash, true, Default::default());
     Ok(index.map_err(|error| git.error(format!("its index is damaged: {error}")))?.into())
+}
+
+/// The paths where the index differs from `HEAD`, and those of them that only one of the two has.
+fn staged_changes(git: Git) -> Result<(BTreeSet<Name>, Vec<Name>)> {
+    let listed = git.ask(&["diff-index", "--cached", "--name-status", "--no-renames", "-z", "HEAD", "--"])?;
+    let changes = listed.iter().flat_map(|listed| listed.split(|&byte| byte == 0)).tuples::<(_, _)>();
+    let moved = changes.clone().filter(|(status, _)| matches!(*status, b"A" | b"D"));
+    Ok((changes.map(|(_, name)| name.to_vec()).collect(), moved.map(|(_, name)| name.to_vec()).collect()))
+}
+
+/// The patterns in these files, and their text.
+fn read_excludes(files: &[PathBuf]) -> Result<(Ignores, Vec<u8>)> {
+    let (mut ignores, mut all) = (Ignores::default(), Vec::new());
+    for path in files {
+        let text = match std::fs::read(path) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
+            text => text.context("read", path.display())?,
+        };
+        ignores.extend(&text);
+        all.extend([text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text), b"\n"].concat());
+    }
+    Ok((ignores, all))
 }
 
 /// The files that decide which commit `HEAD` is.

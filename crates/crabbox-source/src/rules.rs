@@ -115,15 +115,15 @@ impl Rules {
 
     pub fn step(&self, above: Verdict, path: &RelPath, is_folder: bool) -> Verdict {
         let name = path.name();
-        let last = |matched: Option<usize>, above: Option<u32>| matched.map(|at| at as u32).max(above);
         let includes = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.includes(path, is_folder));
         let built_in = self.built_in.iter().rposition(|pattern| pattern.excludes(path, name));
+        let user = self.user.iter().rposition(|(pattern, _)| pattern.excludes(path, name));
         Verdict {
             reserved: above.reserved
                 || name == b".git"
                 || RESERVED.iter().any(|reserved| reserved.as_bytes().eq_ignore_ascii_case(path.as_bytes())),
             built_in: built_in.map(|at| at as u8).max(above.built_in),
-            user: last(self.user.iter().rposition(|(pattern, _)| pattern.excludes(path, name)), above.user),
+            user: user.map(|at| at as u32).max(above.user),
             included: above.included || self.include.as_deref().is_none_or(includes),
             extra: above.extra || includes(&self.extra),
         }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
-use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
@@ -128,7 +127,7 @@ impl Walk<'_> {
     }
 
     fn nested_repo(&self, path: &RelPath, outer: &Repo) -> Result<Option<Arc<Repo>>> {
-        let Some(location) = Location::at(&self.root.path().join(path.as_path())) else {
+        let Some(location) = Location::at(&self.root.path_of(path)) else {
             sys::locked(&self.finds).half_made.push(path.clone());
             return Ok(None);
         };
@@ -186,14 +185,11 @@ impl Walk<'_> {
 
     fn gitignore(&self, folder: &RelPath) -> Result<(Option<Stamp>, Ignores)> {
         let path = folder.join(GITIGNORE)?;
-        let stamp = Stamp::take(&self.root.path().join(path.as_path()));
-        let (mut text, mut ignores) = (Vec::new(), Ignores::default());
+        let stamp = Stamp::take(&self.root.path_of(&path));
+        let mut ignores = Ignores::default();
         // Like Git, this does not follow a symlink.
-        if stamp.stat().is_some_and(|stat| stat.kind.is_file())
-            && let Some(mut file) = self.root.cursor().open(&path)?
-        {
-            file.read_to_end(&mut text).context("read", &path)?;
-            ignores.extend(&text);
+        if stamp.stat().is_some_and(|stat| stat.kind.is_file()) {
+            ignores.extend(&self.root.cursor().read(&path)?.unwrap_or_default());
         }
         Ok((Some(stamp), ignores))
     }

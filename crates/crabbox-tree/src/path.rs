@@ -39,6 +39,11 @@ impl RelPath {
         if fits(&joined) { Ok(Self(joined)) } else { Err(Error::TooDeep(Shown(&joined).to_string())) }
     }
 
+    /// Appends a path that nothing has checked yet, such as one from Git's index.
+    pub fn join_checked(&self, path: &[u8]) -> Option<Self> {
+        Self::new(self.join(path).ok()?.as_bytes())
+    }
+
     pub fn is_root(&self) -> bool {
         self.0.is_empty()
     }

@@ -30,6 +30,11 @@ impl Root {
         &self.path
     }
 
+    /// The full path, for what cannot go through a [`Cursor`].
+    pub fn path_of(&self, path: &RelPath) -> PathBuf {
+        if path.is_root() { self.path.clone() } else { self.path.join(path.as_path()) }
+    }
+
     /// Whether the path still leads straight to the folder that was opened.
     pub fn is_in_place(&self) -> bool {
         let both = fs::lstat(&self.path).ok().zip(fs::fstat(&self.handle).ok());
@@ -108,6 +113,42 @@ impl Cursor<'_> {
         match fs::readlinkat(folder, name, Vec::new()) {
             Err(Errno::NOENT | Errno::INVAL) => Ok(None),
             target => Ok(Some(Box::new(io::Cursor::new(target.context("read", path)?.into_bytes())))),
+        }
+    }
+
+    /// A regular file's bytes, on the same terms as [`open`](Self::open).
+    pub fn read(&mut self, path: &RelPath) -> Result<Option<Vec<u8>>> {
+        let (Some(mut file), mut bytes) = (self.open(path)?, Vec::new()) else { return Ok(None) };
+        file.read_to_end(&mut bytes).context("read", path)?;
+        Ok(Some(bytes))
+    }
+
+    /// What is in a folder, each with whether it is a folder too.
+    pub fn children(&mut self, folder: &RelPath) -> Result<Vec<(RelPath, bool)>> {
+        let names = self.enter(folder.as_bytes())?.map(names_in).transpose().context("read", folder)?;
+        let child = |(name, is_folder): (CString, Option<bool>)| {
+            let path = folder.join(name.as_bytes()).ok()?;
+            let is_folder = is_folder.or_else(|| Some(self.stat(&path).ok()??.kind == Kind::Folder))?;
+            Some((path, is_folder))
+        };
+        Ok(names.into_iter().flatten().filter_map(child).collect())
+    }
+
+    /// Removes a file or a symlink, if it is there.
+    pub fn remove_file(&mut self, path: &RelPath) -> Result<()> {
+        self.unlink(path, AtFlags::empty())
+    }
+
+    /// Removes a folder, if it is there. It must be empty.
+    pub fn remove_folder(&mut self, path: &RelPath) -> Result<()> {
+        self.unlink(path, AtFlags::REMOVEDIR)
+    }
+
+    fn unlink(&mut self, path: &RelPath, flags: AtFlags) -> Result<()> {
+        let (folder, name) = path.split();
+        match self.enter(folder)?.map(|folder| fs::unlinkat(folder, name, flags)) {
+            None | Some(Err(Errno::NOENT)) => Ok(()),
+            Some(removed) => removed.context("remove", path),
         }
     }
 

@@ -52,6 +52,11 @@ impl Failure {
         FailureKind::Unreachable.because(message).caused_by(Cause::Link)
     }
 
+    /// A signal, or the caller's going, has stopped the work.
+    pub fn interrupted() -> Self {
+        FailureKind::Other.because("interrupted")
+    }
+
     #[must_use]
     pub fn caused_by(self, cause: Cause) -> Self {
         Self { cause, ..self }

@@ -30,6 +30,11 @@ impl Oid {
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes[..usize::from(self.length)]
     }
+
+    /// One id a line, as Git's commands and files have them.
+    pub fn lines<'a>(ids: impl IntoIterator<Item = &'a Self>) -> Vec<u8> {
+        ids.into_iter().map(|id| format!("{id}\n")).collect::<String>().into_bytes()
+    }
 }
 
 /// It is a hash already, so a part of it will do.
@@ -137,6 +142,7 @@ impl IndexEntry {
     pub const ASSUME_VALID: u32 = 0x8000;
     pub const INTENT_TO_ADD: u32 = 1 << 29;
     pub const SKIP_WORKTREE: u32 = 1 << 30;
+    pub const TREE: u32 = 0o040_000;
     pub const SUBMODULE: u32 = 0o160_000;
 }
 

@@ -12,6 +12,7 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod cat_file;
 mod failure;
 mod files;
 pub mod frame;
@@ -21,6 +22,7 @@ mod setup;
 mod sync;
 mod terms;
 
+pub use cat_file::CatFile;
 pub use failure::{Cause, Failure, FailureKind, Result};
 pub use files::{Changed, Edit, Found, MAX_PATHS, Search};
 pub use git::{GitRound, GitState, Holdings, IndexEntry, ObjectKind, ObjectPiece, Oid, RepoState};

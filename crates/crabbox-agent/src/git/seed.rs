@@ -1,14 +1,14 @@
 //! Files from the origin, for a box that can reach it. It is only a head start: the upload goes on beside it, and
 //! whichever ends first wins.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crabbox_tree::{Digest, Root, sys};
-use crabbox_wire::Oid;
+use crabbox_wire::{CatFile, Oid};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 const FETCH: &str = r#"
@@ -58,16 +58,13 @@ impl Seed {
             .spawn();
         let Ok(mut reader) = reader else { return Ok(()) };
         let (mut input, output) = reader.stdin.take().zip(reader.stdout.take()).expect("both are piped");
-        let asked: String = ids.iter().map(|id| format!("{id}\n")).collect();
-        std::thread::spawn(move || input.write_all(asked.as_bytes()));
-        let mut output = BufReader::with_capacity(1 << 20, output);
-        let read = (0..ids.len()).try_for_each(|position| {
-            let mut header = String::new();
-            output.read_line(&mut header)?;
-            let Some(size) = header.split_whitespace().nth(2).and_then(|size| size.parse().ok()) else { return Ok(()) };
-            let mut content = output.by_ref().take(size);
-            take(position, &mut content).and_then(|()| io::copy(&mut content, &mut io::sink()))?;
-            output.read_line(&mut header).map(drop)
+        let asked = Oid::lines(ids);
+        std::thread::spawn(move || input.write_all(&asked));
+        let mut output = CatFile::new(BufReader::with_capacity(1 << 20, output));
+        // What Git cannot give, the client is asked for.
+        let read = (0..ids.len()).try_for_each(|position| match output.next_object() {
+            Ok(Some(_)) => take(position, &mut output),
+            Ok(None) | Err(_) => Ok(()),
         });
         drop(output);
         reader.wait().and(read)

@@ -134,8 +134,7 @@ impl Pump {
             }
         }
         // A terminal reports only part of what it holds, so a few reads are made whatever the time.
-        let (end, mut steps) = (Instant::now() + LINGER, 0..32);
-        let owed = if self.streams.terminal.is_some() { &mut steps } else { &mut (0..0) };
+        let (end, mut owed) = (Instant::now() + LINGER, if self.streams.terminal.is_some() { 0..32 } else { 0..0 });
         while self.is_open() && (owed.next().is_some() || Instant::now() < end) && self.step(None, Some(PAUSE)).moved {}
     }
 

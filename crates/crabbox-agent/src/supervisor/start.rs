@@ -1,6 +1,6 @@
 //! Starts the command as a shell on the box would.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -35,7 +35,7 @@ pub fn start(launch: &Launch, layout: &Layout) -> io::Result<(Pid, Ends)> {
     let folder = &launch.command.folder;
     // The folder is missing if it holds no synced file.
     rustix::process::fchdir(root.cursor().make(folder.as_bytes(), |_| Ok(())).map_err(io::Error::other)?)?;
-    let here = if folder.is_root() { root.path().to_owned() } else { root.path().join(folder.as_path()) };
+    let here = root.path_of(folder);
     let (mut terminal, slave) = match launch.command.stdin {
         Stdin::Terminal { size, .. } => Some(Terminal::open(size)?).unzip(),
         _ => (None, None),
@@ -51,15 +51,34 @@ pub fn start(launch: &Launch, layout: &Layout) -> io::Result<(Pid, Ends)> {
     let sourcing = env_file.map(|file| (setup::sourcing(&launch.command.variables, &mut environment), file));
 
     let spawn = |words: &[&OsStr]| spawn(launch.command.stdin, &environment, slave.as_ref(), words);
+    let mut child = spawn_program(&launch.command.program, sourcing, spawn)?;
+    let leader = Pid::from_child(&child);
+    terminal.iter_mut().for_each(|terminal| terminal.leader = Some(leader));
+    let pipes = [
+        child.stdin.take().map(OwnedFd::from),
+        child.stdout.take().map(OwnedFd::from),
+        child.stderr.take().map(OwnedFd::from),
+    ];
+    let [stdin, stdout, stderr] = pipes.map(|pipe| pipe.inspect(|pipe| sys::widen_pipe(pipe.as_fd())).map(File::from));
+    let master = || terminal.as_ref().map(|terminal| terminal.master.try_clone()).transpose();
+    Ok((leader, Ends { stdin: stdin.or(master()?), output: [stdout.or(master()?), stderr], terminal }))
+}
+
+/// `sourcing` is shell source to run first, and the file that it reads.
+fn spawn_program(
+    program: &Program,
+    sourcing: Option<(OsString, &OsStr)>,
+    spawn: impl Fn(&[&OsStr]) -> io::Result<Child>,
+) -> io::Result<Child> {
     let in_shell = |shell: &str| {
         let shell = [OsStr::new(shell), OsStr::new("-c")];
         let before = sourcing.iter().flat_map(|(source, file)| [shell[0], shell[1], source, "crabbox".as_ref(), file]);
-        spawn(&match &launch.command.program {
+        spawn(&match program {
             Program::Shell(source) => before.chain(shell).chain([&**source]).collect::<Vec<_>>(),
             Program::Words(words) => before.chain(words.iter().map(AsRef::as_ref)).collect(),
         })
     };
-    let mut child = match &launch.command.program {
+    match program {
         Program::Words(words) if sourcing.is_none() => {
             let words: Vec<&OsStr> = words.iter().map(AsRef::as_ref).collect();
             match spawn(&words) {
@@ -71,17 +90,7 @@ pub fn start(launch: &Launch, layout: &Layout) -> io::Result<(Pid, Ends)> {
             }
         }
         _ => in_shell("bash").or_else(|_| in_shell("sh")),
-    }?;
-    let leader = Pid::from_child(&child);
-    terminal.iter_mut().for_each(|terminal| terminal.leader = Some(leader));
-    let pipes = [
-        child.stdin.take().map(OwnedFd::from),
-        child.stdout.take().map(OwnedFd::from),
-        child.stderr.take().map(OwnedFd::from),
-    ];
-    let [stdin, stdout, stderr] = pipes.map(|pipe| pipe.inspect(|pipe| sys::widen_pipe(pipe.as_fd())).map(File::from));
-    let master = || terminal.as_ref().map(|terminal| terminal.master.try_clone()).transpose();
-    Ok((leader, Ends { stdin: stdin.or(master()?), output: [stdout.or(master()?), stderr], terminal }))
+    }
 }
 
 fn place(root: &Root, file: &HelperFile) -> io::Result<()> {

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use crabbox_tree::{Context, Cursor, Entry, Kind, RelPath, Result, Root, subtree, sys};
+use crabbox_tree::{Context, Entry, Kind, RelPath, Result, Root, subtree, sys};
 use crabbox_wire::{Applied, Drift};
-use rustix::fs::{self, AtFlags};
+use rustix::fs;
 use rustix::io::Errno;
 
 use super::plan::Step;
@@ -39,14 +39,14 @@ impl Workspace {
 
         let mut cursor = self.root.cursor();
         for step in &removals {
-            unlink(&mut cursor, &step.path, AtFlags::empty()).context("remove", &step.path)?;
+            cursor.remove_file(&step.path)?;
             self.index.set(step.path.clone(), None);
         }
         let above: BTreeSet<_> = removals.iter().flat_map(|step| step.path.ancestors()).collect();
         for folder in above.iter().rev().filter(|folder| !folder.is_root()) {
             if subtree(self.index.entries(), folder).all(|(path, _)| path == folder) {
                 // A folder that still holds build output stays.
-                let _ = unlink(&mut cursor, folder, AtFlags::REMOVEDIR);
+                let _ = cursor.remove_folder(folder);
             }
         }
 
@@ -132,13 +132,5 @@ impl Changes<'_> {
         if self.applied.drift.len() < NAMED {
             self.applied.drift.push((path.clone(), drift));
         }
-    }
-}
-
-fn unlink(cursor: &mut Cursor, path: &RelPath, flags: AtFlags) -> std::io::Result<()> {
-    let (folder, name) = path.split();
-    match cursor.enter(folder).map_err(std::io::Error::other)?.map(|folder| fs::unlinkat(folder, name, flags)) {
-        None | Some(Ok(()) | Err(Errno::NOENT)) => Ok(()),
-        Some(Err(error)) => Err(error.into()),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crabbox_tree::{Context, Cursor, Draft, Kind, RelPath, Result, names_in, subtree};
+use crabbox_tree::{Cursor, Draft, Kind, RelPath, Result, subtree};
 use crabbox_wire::{Changed, Edit, FailureKind, Found, MAX_PATHS, Search};
 use glob::{MatchOptions, Pattern};
 
@@ -38,7 +38,7 @@ impl Workspace {
         }
         let (mut cursor, mut found) = (self.root.cursor(), Vec::new());
         for folder in &folders {
-            for (path, is_folder) in children(&mut cursor, folder)? {
+            for (path, is_folder) in cursor.children(folder)? {
                 if self.is_unsynced(&path, is_folder) && found.len() < MAX_PATHS {
                     found.push((path, if is_folder { Kind::Folder } else { Kind::File }));
                 }
@@ -57,7 +57,7 @@ impl Workspace {
         let (mut cursor, mut folders, mut found) = (self.root.cursor(), BTreeSet::from([RelPath::root()]), Vec::new());
         while let Some(folder) = folders.pop_first().filter(|_| found.len() < MAX_PATHS) {
             // A folder that cannot be read holds nothing that could be fetched.
-            for (path, is_folder) in children(&mut cursor, &folder).unwrap_or_default() {
+            for (path, is_folder) in cursor.children(&folder).unwrap_or_default() {
                 if is_folder {
                     let is_skipped =
                         path.name() == b".git" || search.skip.iter().any(|name| name.as_bytes() == path.name());
@@ -85,16 +85,6 @@ impl Workspace {
         let first = subtree(self.index.entries(), path).next();
         path.name() != b".git" && first.is_none_or(|(first, _)| (first == path) == is_folder)
     }
-}
-
-fn children(cursor: &mut Cursor, folder: &RelPath) -> Result<Vec<(RelPath, bool)>> {
-    let names = cursor.enter(folder.as_bytes())?.map(names_in).transpose().context("read", folder)?;
-    let child = |(name, is_folder): (std::ffi::CString, Option<bool>)| {
-        let path = folder.join(name.as_bytes()).ok()?;
-        let is_folder = is_folder.or_else(|| Some(cursor.stat(&path).ok()??.kind == Kind::Folder))?;
-        Some((path, is_folder))
-    };
-    Ok(names.into_iter().flatten().filter_map(child).collect())
 }
 
 fn leads_below(pattern: &Pattern, folder: &RelPath) -> bool {

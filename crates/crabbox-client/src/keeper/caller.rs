@@ -2,7 +2,7 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use crabbox_tree::sys;
-use crabbox_wire::{FailureKind, Result};
+use crabbox_wire::{Failure, Result};
 
 use crate::Event;
 
@@ -23,7 +23,7 @@ impl Caller<'_> {
     /// Says whether `awaited` became readable in time. It is an error if the caller has gone.
     pub fn wait(&self, awaited: Option<BorrowedFd>, timeout: Option<Duration>) -> Result<bool> {
         match sys::readable([Some(self.hangup), awaited], timeout) {
-            [true, _] => Err(FailureKind::Other.because("interrupted")),
+            [true, _] => Err(Failure::interrupted()),
             [false, is_readable] => Ok(is_readable),
         }
     }

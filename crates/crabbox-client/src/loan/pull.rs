@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crabbox_tree::{Blob, Context, Cursor, Kind, RelPath, Root, TreeId, observe};
 use crabbox_wire::{Edit, Result, RunId, Then, Verify};
-use rustix::fs::{self, AtFlags, Mode, OFlags};
+use rustix::fs::{self, AtFlags, Mode, OFlags, RawMode};
 
 use super::Loan;
 use crate::{Interrupts, Job, Request};
@@ -78,17 +78,9 @@ impl Pull<'_> {
                 let (mut here, mut there, (folder, name)) = (self.root.cursor(), self.root.cursor(), edit.path.split());
                 let (from, to) = (there.make(copy.split().0, |_| Ok(()))?, here.make(folder, |_| Ok(()))?);
                 if let Some(was) = edit.was.filter(|was| was.kind.is_file() && kind.is_file()) {
-                    let mode = |old| match kind {
-                        _ if kind == was.kind => old,
-                        // Whoever may read it may run it.
-                        Kind::Executable => old | (old & 0o444) >> 2,
-                        _ => old & !0o111,
-                    };
-                    fs::statat(to, name, AtFlags::SYMLINK_NOFOLLOW)
-                        .and_then(|old| {
-                            fs::chmodat(from, name, Mode::from_raw_mode(mode(old.st_mode)), AtFlags::empty())
-                        })
-                        .context("write", &edit.path)?;
+                    let old = fs::statat(to, name, AtFlags::SYMLINK_NOFOLLOW).context("write", &edit.path)?;
+                    let mode = Mode::from_raw_mode(carried_mode(old.st_mode, was.kind, kind));
+                    fs::chmodat(from, name, mode, AtFlags::empty()).context("write", &edit.path)?;
                 }
                 fs::renameat(from, name, to, name).context("write", &edit.path)?;
             }
@@ -119,16 +111,9 @@ impl Pull<'_> {
     /// Removes a file if it is there, and the folders below `top` that are then empty.
     fn remove(&self, path: &RelPath, top: &RelPath) -> Result<()> {
         let mut cursor = self.root.cursor();
-        let mut unlink = |path: &RelPath, flags| -> crabbox_tree::Result<()> {
-            let (folder, name) = path.split();
-            match cursor.enter(folder)?.map(|folder| fs::unlinkat(folder, name, flags)) {
-                None | Some(Err(rustix::io::Errno::NOENT)) => Ok(()),
-                Some(removed) => removed.context("remove", path),
-            }
-        };
-        unlink(path, AtFlags::empty())?;
+        cursor.remove_file(path)?;
         let mut folders = path.ancestors().take_while(|folder| folder != top && !folder.is_root());
-        folders.all(|folder| unlink(&folder, AtFlags::REMOVEDIR).is_ok());
+        folders.all(|folder| cursor.remove_folder(&folder).is_ok());
         Ok(())
     }
 }
@@ -139,6 +124,16 @@ enum Verdict {
     /// The same edit was made here.
     Same,
     Conflict,
+}
+
+/// A pulled file keeps the permissions that it had here, but for a change of its run bit.
+fn carried_mode(old: RawMode, was: Kind, is: Kind) -> RawMode {
+    match is {
+        _ if is == was => old,
+        // Whoever may read it may run it.
+        Kind::Executable => old | (old & 0o444) >> 2,
+        _ => old & !0o111,
+    }
 }
 
 fn write(cursor: &mut Cursor, path: &RelPath, kind: Kind, bytes: &mut dyn Read) -> crabbox_tree::Result<()> {

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use crabbox_tree::{Kind, RelPath};
-use crabbox_wire::{FailureKind, ParcelPiece, Reply, Request, Result, Then, frame};
+use crabbox_wire::{ParcelPiece, Reply, Request, Result, Then, frame};
 
 use super::{Loan, lost};
 use crate::Interrupts;
@@ -25,7 +25,7 @@ impl Loan {
         files: impl FnOnce() -> Result<Vec<(RelPath, Kind, Vec<u8>)>>,
     ) -> Result<()> {
         let mut send = |pieces, is_last| {
-            interrupts.first().map_or(Ok(()), |_| Err(FailureKind::Other.because("interrupted")))?;
+            interrupts.check()?;
             let parcel = frame::encode(&Request::Parcel { name: name.clone(), pieces, is_last }, frame::FAST);
             self.pipe[0].write_all(&parcel).map_err(lost)?;
             self.hear().map(|reply| matches!(reply, Reply::Done))

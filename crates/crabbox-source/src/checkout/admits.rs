@@ -1,13 +1,13 @@
 //! Whether paths that exist only on a box would belong in the set if they were here.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::sync::Arc;
 
 use crabbox_tree::RelPath;
 
 use super::Checkout;
 use crate::scope::{Ignores, Scope};
+use crate::walk::{DOT_GIT, GITIGNORE};
 
 /// The text of each `.gitignore` that was written on the box, by its folder.
 type IgnoreFiles = BTreeMap<RelPath, Vec<u8>>;
@@ -34,13 +34,13 @@ impl Checkout {
 impl Judge<'_> {
     fn admit(&mut self, path: &RelPath, is_folder: bool) -> Option<()> {
         // On a disk that folds case, `.GIT` is the repository too.
-        path.names().all(|name| !name.eq_ignore_ascii_case(b".git")).then_some(())?;
+        path.names().all(|name| !name.eq_ignore_ascii_case(DOT_GIT)).then_some(())?;
         if is_folder {
             return self.scope_of(path).map(drop);
         }
         let (scope, Checkout { repos, rules, .. }) = (self.scope_of(&path.parent()?)?, self.checkout);
         let repo = &repos[&scope.repo_root];
-        let is_tracked = repo.tracked().get(scope.repo_root.strip_from(path.as_bytes())?).is_some();
+        let is_tracked = repo.entry(&scope.repo_root, path).is_some();
         rules.admit(rules.step(scope.verdict, path, false), is_tracked, || scope.ignores(path, false, repo)).map(drop)
     }
 
@@ -70,11 +70,7 @@ impl Judge<'_> {
     }
 
     fn ignores_in(&self, folder: &RelPath) -> Ignores {
-        let ours = || {
-            let mut text = Vec::new();
-            let mut file = self.checkout.root().cursor().open(&folder.join(b".gitignore").ok()?).ok()??;
-            file.read_to_end(&mut text).ok().map(|_| text)
-        };
+        let ours = || self.checkout.root().cursor().read(&folder.join(GITIGNORE).ok()?).ok()?;
         let mut ignores = Ignores::default();
         ignores.extend(&self.ignore_files.get(folder).cloned().or_else(ours).unwrap_or_default());
         ignores

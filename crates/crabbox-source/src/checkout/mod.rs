@@ -193,7 +193,7 @@ impl Checkout {
                 let (path, skipped) = pair.just_left()?;
                 // A sparse index has one entry for a whole hidden folder.
                 let (path, is_folder) = path.strip_suffix(b"/").map_or((path, false), |folder| (folder, true));
-                let path = RelPath::new(repo_root.join(path).ok()?.as_bytes())?;
+                let path = repo_root.join_checked(path)?;
                 let verdict = self.rules.judge(&path, is_folder);
                 let belongs = match is_folder {
                     true => self.rules.enters(verdict, &path, true, || false),
@@ -222,8 +222,7 @@ impl Checkout {
     fn reload_repos(&mut self) -> Result<()> {
         let stale = self.repos.iter().filter(|(_, repo)| !repo.is_current()).map(|(path, _)| path.clone());
         for path in stale.chain(self.repos.is_empty().then(RelPath::root)).collect_vec() {
-            let folder =
-                if path.is_root() { self.root.path().to_owned() } else { self.root.path().join(path.as_path()) };
+            let folder = self.root.path_of(&path);
             let repo = match Location::at(&folder) {
                 _ if self.settings.directory => Repo::none(),
                 Some(location) => {
@@ -239,7 +238,7 @@ impl Checkout {
             match self.repos.get(&path).and_then(|old| old.changes_in(&repo)) {
                 Some(changed) => {
                     let paths = changed.into_iter().map(|name| name.strip_suffix(b"/").unwrap_or(name));
-                    self.suspects.extend(paths.filter_map(|name| RelPath::new(path.join(name).ok()?.as_bytes())));
+                    self.suspects.extend(paths.filter_map(|name| path.join_checked(name)));
                 }
                 None => drop(self.suspects.insert(path.clone())),
             }

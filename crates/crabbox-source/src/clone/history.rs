@@ -1,40 +1,24 @@
-//! One repository's refs, and the part of its history that the box gets.
+//! The part of one repository's history that the box gets, and the refs that lead into it.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ffi::OsStr;
 use std::fmt;
 use std::io::BufRead;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crabbox_tree::{Shown, Stamp};
 use crabbox_wire::Oid;
 use itertools::Itertools;
 
 use super::WholeHistory;
+use super::refs::{self, FALLBACK_BASES, Name, ORIGIN_HEAD, Refs, read_ids, resolve, spellings};
 use super::window::{Commit, FROM_BASE, FROM_HEAD, FROM_MERGE, FROM_UPSTREAM, MAX_COMMITS, Marks, Window};
-use crate::Result;
 use crate::git::Git;
+use crate::{Location, Result};
 
 /// The most commits after the merge base that come with their files.
 const MAX_COMPLETE: usize = 500;
 /// The base comes with its files too, unless it is further ahead than this.
 const NEAR: usize = 100;
-
-const ORIGIN_HEAD: &[u8] = b"refs/remotes/origin/HEAD";
-const FALLBACK_BASES: [&[u8]; 4] =
-    [b"refs/remotes/origin/main", b"refs/remotes/origin/master", b"refs/heads/main", b"refs/heads/master"];
-
-type Name = Vec<u8>;
-
-struct Ref {
-    id: Oid,
-    /// What an annotated tag leads to, or else `id`.
-    commit: Oid,
-    is_current: bool,
-    target: Name,
-    upstream: Name,
-}
 
 #[derive(Default)]
 pub struct History {
@@ -64,19 +48,8 @@ pub struct History {
 impl History {
     pub fn read(git: Git, config_files: &[PathBuf], named_base: Option<&str>, is_whole: bool) -> Result<Self> {
         let (own, common) = (&git.location.git_dir, &git.location.common_dir);
-        let mut history = Self::default();
-        let file = |name: &[u8]| common.join(OsStr::from_bytes(name));
-        // A ref that is absent now may become the base.
-        let bases = named_base.into_iter().flat_map(spellings).map(|name| file(name.as_bytes()));
-        let bases = bases.chain(FALLBACK_BASES.into_iter().chain([ORIGIN_HEAD]).map(file));
-        let shared = ["shallow", "refs/remotes/origin"].map(|name| common.join(name)).into_iter().chain(bases);
-        let watched = crate::repo::head_files(git.location).into_iter().chain(shared).chain([own.join("MERGE_HEAD")]);
-        history.stamps = watched.unique().map(|path| Stamp::take_replaced(&path)).collect();
-        // The config names the upstream.
-        history.stamps.extend(config_files.iter().map(|path| Stamp::take(path)));
-        stamp_folders(&common.join("refs/tags"), &mut history.stamps);
-
-        let refs = read_refs(git)?;
+        let mut history = Self { stamps: refs::stamps(git.location, config_files, named_base), ..Self::default() };
+        let refs = refs::read(git)?;
         let current = refs.iter().find(|(_, found)| found.is_current);
         (history.head, history.branch) = match current {
             Some((name, found)) => (Some(found.commit), Some(name.clone())),
@@ -104,41 +77,22 @@ impl History {
         let upstream_name = current.map(|(_, found)| &found.upstream);
         let default_branch = refs.get(ORIGIN_HEAD).map(|found| &found.target);
         for name in [Some(&base_name), Some(&local_base), upstream_name, default_branch].into_iter().flatten() {
-            let is_ref = name.starts_with(b"refs/") && !name.ends_with(b"/");
-            if is_ref && history.stamps.iter().all(|stamp| stamp.path() != file(name)) {
-                history.stamps.push(Stamp::take(&file(name)));
-            }
+            history.stamp_ref(git.location, name);
         }
 
-        let merged = if is_whole {
-            git.ask(&[
-                "tag",
-                "--format=%(refname)",
-                "--merged",
-                "HEAD",
-                "--merged",
-                &anchors[anchors.len().min(2) - 1].0.to_string(),
-            ])?
-        } else {
-            None
-        };
-        let merged: HashSet<_> = merged.iter().flat_map(|names| names.split(|&byte| byte == b'\n')).collect();
+        let beside_head = anchors.get(1).map_or(head, |(id, _)| *id);
+        let merged = if is_whole { refs::merged_tags(git, beside_head)? } else { HashSet::new() };
         let sent = named
             .into_iter()
             .chain(tags())
             .filter(|(name, found)| window.contains(found.commit) || merged.contains(&name[..]));
         history.refs = sent.map(|(name, found)| (name.clone(), found.id)).collect();
-        history.origin_head =
-            refs.get(ORIGIN_HEAD).map(|found| found.target.clone()).filter(|target| history.refs.contains_key(target));
+        history.origin_head = default_branch.filter(|target| history.refs.contains_key(*target)).cloned();
         history.take(&window, head, &read_ids(&common.join("shallow")));
         if is_whole {
             let tips = history.refs.values().chain(anchors.iter().map(|(id, _)| id)).copied().collect();
-            history.whole = Some(WholeHistory::measure(
-                git,
-                tips,
-                head,
-                history.base.as_ref().map(|(name, id)| (Shown(name).to_string(), *id)),
-            )?);
+            let base = history.base.as_ref().map(|(name, id)| (Shown(name).to_string(), *id));
+            history.whole = Some(WholeHistory::measure(git, tips, head, base)?);
             history.shallow.clear();
         }
         Ok(history)
@@ -148,7 +102,14 @@ impl History {
         self.stamps.iter().all(Stamp::is_proven_fresh)
     }
 
-    fn choose_base(&mut self, git: Git, refs: &BTreeMap<Name, Ref>, named: Option<&str>) -> Result<()> {
+    fn stamp_ref(&mut self, location: &Location, name: &[u8]) {
+        let (is_ref, file) = (name.starts_with(b"refs/") && !name.ends_with(b"/"), refs::file(location, name));
+        if is_ref && self.stamps.iter().all(|stamp| stamp.path() != file) {
+            self.stamps.push(Stamp::take(&file));
+        }
+    }
+
+    fn choose_base(&mut self, git: Git, refs: &Refs, named: Option<&str>) -> Result<()> {
         let find = |name: &[u8]| refs.get(name).map(|found| (name.to_vec(), found.commit));
         if let Some(named) = named {
             self.base = spellings(named).iter().find_map(|name| find(name.as_bytes()));
@@ -165,9 +126,9 @@ impl History {
     }
 
     fn walk(&mut self, git: Git, anchors: &[(Oid, Marks)], tagged: &HashSet<Oid>) -> Result<Window> {
-        let tips = anchors.iter().map(|(id, _)| format!("{id}\n")).collect::<String>();
+        let tips = Oid::lines(anchors.iter().map(|(id, _)| id));
         let limit = format!("--max-count={MAX_COMMITS}");
-        git.stream(&["rev-list", "--stdin", &limit, "--format=%h %H %T %P"], tips.into(), |log| {
+        git.stream(&["rev-list", "--stdin", &limit, "--format=%h %H %T %P"], tips, |log| {
             let commits = log.split(b'\n').map_while(std::io::Result::ok).filter_map(|line| {
                 let mut words = line.split(|&byte| byte == b' ');
                 let (short, mut ids) = (words.next()?.len(), words.filter_map(Oid::from_hex));
@@ -231,45 +192,4 @@ impl fmt::Display for History {
             (false, true) => write!(out, " history=shallow, cut at {MAX_COMMITS} commits"),
         }
     }
-}
-
-fn spellings(base: &str) -> [String; 5] {
-    ["refs/remotes/origin/", "refs/remotes/", "refs/heads/", "refs/tags/", ""].map(|prefix| format!("{prefix}{base}"))
-}
-
-/// A new ref changes only the folder that it, or its first new folder, is in.
-fn stamp_folders(folder: &Path, stamps: &mut Vec<Stamp>) {
-    stamps.push(Stamp::take(folder));
-    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            stamp_folders(&entry.path(), stamps);
-        }
-    }
-}
-
-fn read_refs(git: Git) -> Result<BTreeMap<Name, Ref>> {
-    let format = "--format=%(refname)%00%(objectname)%00%(*objectname)%00%(HEAD)%00%(symref)%00%(upstream)";
-    let listed = git.ask(&["for-each-ref", format, "refs/heads", "refs/remotes", "refs/tags"])?.unwrap_or_default();
-    let parse = |line: &[u8]| {
-        let [name, id, peeled, mark, target, upstream] = line.split(|&byte| byte == 0).collect_array()?;
-        let id = Oid::from_hex(id)?;
-        let found = Ref {
-            id,
-            commit: Oid::from_hex(peeled).unwrap_or(id),
-            is_current: mark == b"*",
-            target: target.into(),
-            upstream: upstream.into(),
-        };
-        Some((name.to_vec(), found))
-    };
-    Ok(listed.split(|&byte| byte == b'\n').filter_map(parse).collect())
-}
-
-fn resolve(git: Git, name: &str) -> Result<Option<Oid>> {
-    let found = git.ask(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])?;
-    Ok(found.and_then(|id| Oid::from_hex(id.trim_ascii())))
-}
-
-fn read_ids(file: &Path) -> Vec<Oid> {
-    std::fs::read(file).unwrap_or_default().split(|&byte| byte == b'\n').filter_map(Oid::from_hex).collect()
 }

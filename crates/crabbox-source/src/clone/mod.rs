@@ -4,6 +4,7 @@ mod history;
 mod moves;
 mod objects;
 mod parcel;
+mod refs;
 mod state;
 mod whole;
 mod window;

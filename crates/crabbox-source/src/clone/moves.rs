@@ -13,8 +13,6 @@ use crate::git::Git;
 use crate::repo::Repo;
 use crate::{Checkout, Result};
 
-pub const TREE: u32 = 0o040_000;
-
 /// An entry that differs between two trees.
 pub struct Change {
     pub path: RelPath,
@@ -26,7 +24,7 @@ pub struct Change {
 
 impl Change {
     pub fn is_blob(&self) -> bool {
-        ![TREE, IndexEntry::SUBMODULE].contains(&self.mode)
+        ![IndexEntry::TREE, IndexEntry::SUBMODULE].contains(&self.mode)
     }
 }
 
@@ -77,8 +75,7 @@ fn compare(git: Git, repo_root: &RelPath, pairs: &[(Oid, Oid)]) -> Result<Vec<Ve
             };
             let mode = if status == b'D' { old_mode } else { new_mode };
             let mode = u32::from_str_radix(&String::from_utf8_lossy(mode), 8).ok();
-            let path = repo_root.join(&name).ok().and_then(|path| RelPath::new(path.as_bytes()));
-            let found = mode.zip(Oid::from_hex(id)).zip(path);
+            let found = mode.zip(Oid::from_hex(id)).zip(repo_root.join_checked(&name));
             changes.extend(found.map(|((mode, id), path)| Change { path, mode, id, status }));
         }
         if compared.len() == pairs.len() { Ok(compared) } else { Err(git.error("some of its trees are missing")) }
@@ -101,9 +98,7 @@ impl Moves {
         let trees = if is_whole { &[] } else { &history.trees[..] };
         // Missing trees are the parcel's to report, if the box needs them.
         let diffs = known.along(git, repo_root, trees).unwrap_or_default();
-        let is_tracked = |path: &RelPath| {
-            repo_root.strip_from(path.as_bytes()).is_some_and(|name| repo.tracked().get(name).is_some())
-        };
+        let is_tracked = |path: &RelPath| repo.entry(repo_root, path).is_some();
 
         let start = trees.iter().position(|tree| Some(*tree) == history.merge_base_tree).unwrap_or(trees.len());
         let mut renamable = BTreeSet::new();
@@ -114,8 +109,7 @@ impl Moves {
                 renamable.insert(change.path.clone());
             }
         }
-        let staged =
-            repo.added_or_deleted.iter().filter_map(|name| RelPath::new(repo_root.join(name).ok()?.as_bytes()));
+        let staged = repo.added_or_deleted.iter().filter_map(|name| repo_root.join_checked(name));
         let staged = staged.filter(|path| !is_whole || is_tracked(path)).collect_vec();
         let deleted = diffs.changes(trees).filter(|change| change.is_blob() && change.status == b'D');
         let left =

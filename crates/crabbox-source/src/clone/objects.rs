@@ -1,5 +1,6 @@
-use crabbox_wire::{ObjectKind, ObjectPiece, Oid};
-use itertools::Itertools;
+use std::io::Read;
+
+use crabbox_wire::{CatFile, ObjectPiece, Oid};
 
 use crate::git::Git;
 use crate::{GitEnvironment, Location, Result};
@@ -29,19 +30,10 @@ impl Objects {
             return Ok(Ok(()));
         }
         let git = Git { location: &self.location, environment: &self.environment };
-        let ids: String = self.ids.iter().map(|id| format!("{id}\n")).collect();
-        git.stream(&["cat-file", "--batch", "--buffer"], ids.into(), |output| {
-            let (mut batch, mut filled, mut line) = (Vec::new(), 0, String::new());
+        git.stream(&["cat-file", "--batch", "--buffer"], Oid::lines(&self.ids), |output| {
+            let (mut output, mut batch, mut filled) = (CatFile::new(output), Vec::new(), 0);
             for id in &self.ids {
-                line.clear();
-                output
-                    .read_line(&mut line)
-                    .ok()
-                    .filter(|&read| read > 0)
-                    .ok_or_else(|| git.error(format!("object {id} cannot be read")))?;
-                let Some([_, kind, size]) = line.split_whitespace().collect_array() else { continue };
-                let mut header =
-                    ObjectKind::ALL.into_iter().find(|known| known.name() == kind).zip(size.parse::<u64>().ok());
+                let mut header = output.next_object().map_err(|_| git.error(format!("object {id} cannot be read")))?;
                 let mut left = header.map_or(0, |(_, size)| size);
                 while header.is_some() || left > 0 {
                     let mut bytes = vec![0; left.min(BATCH as u64) as usize];
@@ -55,7 +47,6 @@ impl Objects {
                         }
                     }
                 }
-                output.read_line(&mut line).map_err(|error| git.error(error))?;
             }
             Ok(send(batch))
         })

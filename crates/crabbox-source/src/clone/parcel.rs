@@ -6,7 +6,7 @@ use crabbox_tree::{RelPath, subtree};
 use crabbox_wire::{GitState, Holdings, IndexEntry, Oid, RepoState};
 use itertools::Itertools;
 
-use super::moves::{Change, Diffs, TREE};
+use super::moves::{Change, Diffs};
 use super::{Objects, Part, Seed, WholeHistory, state};
 use crate::{Checkout, Result};
 
@@ -35,35 +35,7 @@ impl Checkout {
         let mut brings = Holdings { scope: Some(self.git_scope()), ..Holdings::default() };
         let (mut objects, mut repos) = (Vec::new(), Vec::new());
         for (path, part) in &self.snapshot.parts {
-            let is_new = |id: &Oid| !held.objects.contains(id);
-            let trees = part.history.trees.iter().copied().filter(is_new).unique().collect_vec();
-            let basis = self
-                .snapshot
-                .recent_trees
-                .iter()
-                .filter(|_| path.is_root())
-                .chain(&part.history.trees)
-                .copied()
-                .rfind(|id| !is_new(id));
-            let (chain, diffs) =
-                self.compare(path, part, basis, &trees).or_else(|_| self.compare(path, part, None, &trees))?;
-            let inside = diffs.changes(&chain).filter(is_addition).filter(|added| match added.mode {
-                TREE => true,
-                IndexEntry::SUBMODULE => false,
-                _ => !self.is_on_the_box_as(&added.path, added.id, path, part) && self.may_send(&added.path),
-            });
-            let staged =
-                part.state.staged.iter().flat_map(|(name, entries)| entries.iter().map(move |entry| (name, entry)));
-            let staged = staged.filter(|(_, entry)| entry.mode != IndexEntry::SUBMODULE).filter_map(|(name, entry)| {
-                let file = path.join(name.as_bytes()).ok()?;
-                (!self.is_on_the_box_as(&file, entry.id, path, part) && self.may_send(&file)).then_some(entry.id)
-            });
-            let named = part.history.objects.iter().copied().chain(staged).filter(is_new).chain(trees).collect_vec();
-            let wanted = part.repo.tracked().iter().filter(|_| !asked.is_empty()).filter_map(|(name, entry)| {
-                Oid::new(entry.id.as_bytes())
-                    .filter(|id| asked.contains(id) && path.join(name).is_ok_and(|file| self.may_send(&file)))
-            });
-            let ids = named.iter().copied().chain(inside.map(|added| added.id)).chain(wanted).unique().collect();
+            let (ids, named) = self.lacking(path, part, held, asked)?;
             objects.push(Objects::new(part.git(&self.settings.git), ids));
             brings.objects.extend(named);
             repos.push(RepoState { unstaged: self.unstaged(path, part), ..part.state.clone() });
@@ -76,6 +48,46 @@ impl Checkout {
         let seed = if held.objects.is_empty() && had_credentials == Some(false) { self.seed() } else { None };
         let whole = whole.map(|whole| (whole.clone(), held.histories.iter().copied().collect()));
         Ok(Parcel { state: GitState { starts_over, is_sha256, repos, brings, origin, seed }, objects, whole })
+    }
+
+    /// The objects to send for one repository, and those of them that holdings name.
+    fn lacking(
+        &self,
+        path: &RelPath,
+        part: &Part,
+        held: &Holdings,
+        asked: &HashSet<Oid>,
+    ) -> Result<(Vec<Oid>, Vec<Oid>)> {
+        let is_new = |id: &Oid| !held.objects.contains(id);
+        let trees = part.history.trees.iter().copied().filter(is_new).unique().collect_vec();
+        let basis = self
+            .snapshot
+            .recent_trees
+            .iter()
+            .filter(|_| path.is_root())
+            .chain(&part.history.trees)
+            .copied()
+            .rfind(|id| !is_new(id));
+        let (chain, diffs) =
+            self.compare(path, part, basis, &trees).or_else(|_| self.compare(path, part, None, &trees))?;
+        let inside = diffs.changes(&chain).filter(is_addition).filter(|added| match added.mode {
+            IndexEntry::TREE => true,
+            IndexEntry::SUBMODULE => false,
+            _ => !self.is_on_the_box_as(&added.path, added.id, path, part) && self.may_send(&added.path),
+        });
+        let staged =
+            part.state.staged.iter().flat_map(|(name, entries)| entries.iter().map(move |entry| (name, entry)));
+        let staged = staged.filter(|(_, entry)| entry.mode != IndexEntry::SUBMODULE).filter_map(|(name, entry)| {
+            let file = path.join(name.as_bytes()).ok()?;
+            (!self.is_on_the_box_as(&file, entry.id, path, part) && self.may_send(&file)).then_some(entry.id)
+        });
+        let named = part.history.objects.iter().copied().chain(staged).filter(is_new).chain(trees).collect_vec();
+        let wanted = part.repo.tracked().iter().filter(|_| !asked.is_empty()).filter_map(|(name, entry)| {
+            Oid::new(entry.id.as_bytes())
+                .filter(|id| asked.contains(id) && path.join(name).is_ok_and(|file| self.may_send(&file)))
+        });
+        let ids = named.iter().copied().chain(inside.map(|added| added.id)).chain(wanted).unique().collect();
+        Ok((ids, named))
     }
 
     /// The chain of `basis` and then `trees`, with how each differs from the one before it.
@@ -94,8 +106,7 @@ impl Checkout {
 
     /// Whether the box can make this blob from the synced file.
     fn is_on_the_box_as(&self, file: &RelPath, id: Oid, repo_root: &RelPath, part: &Part) -> bool {
-        let indexed = repo_root.strip_from(file.as_bytes()).and_then(|name| part.repo.tracked().get(name));
-        indexed.is_some_and(|entry| entry.id.as_bytes() == id.as_bytes())
+        part.repo.entry(repo_root, file).is_some_and(|entry| entry.id.as_bytes() == id.as_bytes())
             && self.listing.files().get(file).is_some_and(|listed| listed.is_as_indexed)
     }
 
@@ -113,13 +124,11 @@ impl Checkout {
             return true;
         };
         let (scope, repo) = (&known.scope, &self.repos[&known.scope.repo_root]);
-        let is_tracked =
-            scope.repo_root.strip_from(file.as_bytes()).is_some_and(|name| repo.tracked().get(name).is_some());
         let is_ignored = || {
             file.ancestors().take_while(|above| above != folder).any(|above| scope.ignores(&above, true, repo))
                 || scope.ignores(file, false, repo)
         };
-        !is_tracked && is_ignored()
+        repo.entry(&scope.repo_root, file).is_none() && is_ignored()
     }
 
     fn unstaged(&self, repo_root: &RelPath, part: &Part) -> Vec<RelPath> {

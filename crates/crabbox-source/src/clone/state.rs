@@ -18,15 +18,14 @@ const GLOBAL_ATTRIBUTES: &str = "crabbox/attributes";
 const FLAGS: u32 = IndexEntry::STAGE | IndexEntry::ASSUME_VALID | IndexEntry::INTENT_TO_ADD | IndexEntry::SKIP_WORKTREE;
 
 pub fn describe(path: &RelPath, repo: &Repo, history: &History, listing: &Listing, hides_renames: bool) -> RepoState {
-    let lines = |ids: &[Oid]| ids.iter().map(|id| format!("{id}\n")).collect::<String>().into_bytes();
     let symbolic = |name: &Vec<u8>| [b"ref: ", &name[..], b"\n"].concat();
     let packed = history.refs.iter().flat_map(|(name, id)| [format!("{id} ").as_bytes(), name, b"\n"].concat());
     let files = [
-        ("HEAD", history.branch.as_ref().map_or_else(|| lines(history.head.as_slice()), symbolic)),
+        ("HEAD", history.branch.as_ref().map_or_else(|| Oid::lines(&history.head), symbolic)),
         ("packed-refs", packed.collect()),
         ("refs/remotes/origin/HEAD", history.origin_head.as_ref().map(symbolic).unwrap_or_default()),
-        ("shallow", lines(&history.shallow)),
-        ("MERGE_HEAD", lines(&history.merge_heads)),
+        ("shallow", Oid::lines(&history.shallow)),
+        ("MERGE_HEAD", Oid::lines(&history.merge_heads)),
         ("info/exclude", [&repo.exclude_text[..], b"/.crabbox/env/\n/.crabbox/scripts/\n"].concat()),
         ("info/attributes", repo.own_attributes.clone()),
         // These rank below `.gitattributes` and the former above, so they cannot share a file.
@@ -112,20 +111,25 @@ fn config(repo: &Repo, history: &History, hides_renames: bool) -> Vec<u8> {
         .filter_map(|key| Some((key.clone(), repo.config.get(&key)?.to_vec())));
     let abbreviation =
         (history.abbreviation > 0).then(|| ("core.abbrev".to_owned(), history.abbreviation.to_string().into_bytes()));
-    let quote = |text: &[u8]| {
-        let escaped = text.iter().flat_map(|byte| match byte {
-            b'"' | b'\\' => vec![b'\\', *byte],
-            b'\n' => b"\\n".to_vec(),
-            _ => vec![*byte],
-        });
-        [&b"\""[..], &escaped.collect_vec(), b"\""].concat()
+    let settings = copied.chain(refspecs).chain(url).chain(abbreviation).chain(attributes).chain(renames);
+    settings.flat_map(|(key, value)| section(&key, &value)).collect()
+}
+
+/// One setting in Git's config syntax, under a heading of its own.
+fn section(key: &str, value: &[u8]) -> Vec<u8> {
+    let (sections, name) = key.rsplit_once('.').unwrap_or_default();
+    let heading = match sections.split_once('.') {
+        Some((section, sub)) => [section.as_bytes(), b" ", &quote(sub.as_bytes())].concat(),
+        None => sections.into(),
     };
-    let line = |(key, value): (String, Vec<u8>)| {
-        let (sections, name) = key.rsplit_once('.').unwrap_or_default();
-        let section = sections
-            .split_once('.')
-            .map_or(sections.into(), |(section, sub)| [section.as_bytes(), b" ", &quote(sub.as_bytes())].concat());
-        [b"[", &section[..], b"]\n\t", name.as_bytes(), b" = ", &quote(&value), b"\n"].concat()
-    };
-    copied.chain(refspecs).chain(url).chain(abbreviation).chain(attributes).chain(renames).flat_map(line).collect()
+    [b"[", &heading[..], b"]\n\t", name.as_bytes(), b" = ", &quote(value), b"\n"].concat()
+}
+
+fn quote(text: &[u8]) -> Vec<u8> {
+    let escaped = text.iter().flat_map(|byte| match byte {
+        b'"' | b'\\' => vec![b'\\', *byte],
+        b'\n' => b"\\n".to_vec(),
+        _ => vec![*byte],
+    });
+    [&b"\""[..], &escaped.collect_vec(), b"\""].concat()
 }

@@ -49,10 +49,9 @@ impl WholeHistory {
         if git.location.common_dir.join("shallow").exists() {
             return Err(Error::WholeHistory("this is a shallow clone".into()));
         }
-        let revisions: String = tips.iter().map(|id| format!("{id}\n")).collect();
         let listed = git.stream(
             &["rev-list", "--stdin", "--objects", "--no-object-names", "--missing=print"],
-            revisions.into(),
+            Oid::lines(&tips),
             |output| Ok(output.lines().map_while(io::Result::ok).take(MAX_OBJECTS as usize + 1).collect::<Vec<_>>()),
         )?;
         if let Some(missing) = listed.iter().find_map(|line| line.strip_prefix('?')) {
@@ -83,9 +82,8 @@ impl WholeHistory {
         let git = Git { location: &self.location, environment: &self.environment };
         let folder = tempfile::tempdir().context("create", "a temporary folder")?;
         let files = ["history.pack", "history.idx"].map(|name| folder.path().join(name));
-        let asked: String = held.iter().map(|id| format!("{id}\n")).collect();
         // A commit that the box has may have been pruned here.
-        let known = git.stream(&["cat-file", "--batch-check=^%(objectname)"], asked.into(), |output| {
+        let known = git.stream(&["cat-file", "--batch-check=^%(objectname)"], Oid::lines(held), |output| {
             Ok(output.lines().map_while(io::Result::ok).filter(|line| line.starts_with('^')).collect::<Vec<_>>())
         })?;
         let revisions: String = self.tips.iter().map(Oid::to_string).chain(known).map(|line| line + "\n").collect();
