@@ -36,15 +36,13 @@ impl Map {
             Self::Jobs => (job::ALL, &[]),
             Self::Env => (variable::ALL, &[]),
         };
-        Table { specs, foreign: &[], maps }
+        Table { specs, maps }
     }
 }
 
 /// What a file, or one entry in it, may hold.
 pub(crate) struct Table {
     pub specs: &'static [&'static Spec],
-    /// Keys in Crabbox's config files that mean nothing here, and that would otherwise be taken for typos.
-    pub foreign: &'static [&'static str],
     pub maps: &'static [Map],
 }
 

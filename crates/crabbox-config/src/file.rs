@@ -68,7 +68,7 @@ impl Reader<'_> {
                 if !matches!(&value.value, Node::List(elements) if elements.is_empty()) {
                     self.file.warnings.push(format!("{}: {name} has no effect: {}", self.origin(key), lacking.why));
                 }
-            } else if !table.foreign.iter().copied().any(is_named) {
+            } else {
                 // At the top, an unknown key is most often the section of a provider that we lack.
                 let is_at_top = prefix.is_empty() && scope.0.is_empty();
                 let advice = nearest(table, &name).map(|known| format!("; did you mean {known}?"));

@@ -163,21 +163,25 @@ keys! {
     HETZNER_SSH_KEY: Option<String> = "hetzner.sshKey".env("HETZNER_SSH_KEY").needs_trust();
 }
 
-/// A setting of Crabbox's that would change a box, so that passing over it in silence would mislead.
+/// A setting of Crabbox's that means nothing here. Passing over it in silence would mislead.
 pub(crate) struct Lacking {
     pub name: &'static str,
     pub variable: &'static str,
     pub why: &'static str,
 }
 
-pub(crate) static LACKING: [Lacking; 1] = [Lacking {
-    name: "cache.volumes",
-    variable: "CRABBOX_CACHE_VOLUMES",
-    why: "no volume is mounted, and caches are folders under the box's work root",
-}];
+pub(crate) static LACKING: [Lacking; 2] = [
+    Lacking {
+        name: "cache.volumes",
+        variable: "CRABBOX_CACHE_VOLUMES",
+        why: "no volume is mounted, and caches are folders under the box's work root",
+    },
+    Lacking {
+        name: "sync.gitOverlay",
+        variable: "CRABBOX_SYNC_GIT_OVERLAY",
+        why: "every sync sends only what the box lacks",
+    },
+];
 
-pub(crate) static TOP: Table = Table {
-    specs: ALL,
-    foreign: &["sync.gitOverlay"],
-    maps: &[Map::Profiles, Map::Presets, Map::ProofTemplates, Map::Jobs],
-};
+pub(crate) static TOP: Table =
+    Table { specs: ALL, maps: &[Map::Profiles, Map::Presets, Map::ProofTemplates, Map::Jobs] };

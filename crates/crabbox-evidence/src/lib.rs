@@ -16,11 +16,13 @@ pub mod junit;
 mod phases;
 mod proof;
 mod schema;
+mod signer;
 
 pub use archive::Archive;
 pub use phases::PhaseScanner;
 pub use proof::Proof;
 pub use schema::Schema;
+pub use signer::Signer;
 
 /// A file's text: UTF-8, unless a byte order mark says otherwise.
 pub fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {

@@ -7,11 +7,13 @@ use clap::{Arg, Command};
 use crabbox_config::Value;
 use crabbox_wire::{FailureKind, Result};
 
-/// Flags for what no provider here does, and what to do instead.
-const REFUSED: [(&str, &str); 3] = [
+/// Flags of the Go Crabbox for what is not here, and what to do instead.
+const REFUSED: [(&str, &str); 5] = [
     ("pond", "boxes share no private network; `--forward` leads a port here to one on a box"),
     ("expose", "`--forward LOCAL:REMOTE` leads a port here to one on the box"),
     ("cache-volume", "keep the lease warm, or mount a volume with `--local-container-volume`"),
+    ("show-secret", "leave it out; the command that `crabbox ssh` prints holds no secret"),
+    ("prepare-check", "leave it out; `crabbox doctor` checks what a provider needs, and makes no box"),
 ];
 
 /// Whether this is a flag of `run` that the command does not take.
@@ -65,7 +67,7 @@ pub fn translate(cli: &Command, arguments: &[OsString]) -> Result<Vec<OsString>>
                 }
             }
             (None, _) if let Some((_, instead)) = REFUSED.iter().find(|(refused, _)| *refused == name) => {
-                return Err(FailureKind::Usage.because(format!("no provider supports --{name}")).hint(instead));
+                return Err(FailureKind::Usage.because(format!("--{name} is not supported")).hint(instead));
             }
             // One dash would be read as a cluster of short flags, and the error would not name this one.
             (None, _) if name.len() > 1 => words.push(format!("--{flag}").into()),

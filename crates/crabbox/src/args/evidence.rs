@@ -53,6 +53,12 @@ pub struct EvidenceFlags {
     /// The entry of `proofTemplates` that words it
     #[arg(long, value_name = "NAME", requires = "emit_proof")]
     pub proof_template: Option<String>,
+    /// On success, write a receipt of the run as JSON, signed with Ed25519
+    #[arg(long, value_name = "FILE", conflicts_with_all = NEEDS_A_COMMAND, conflicts_with = "live")]
+    pub attest: Option<PathBuf>,
+    /// The private key that signs it, in PKCS #8 PEM [default: your own, made on first use]
+    #[arg(long, value_name = "PEM", requires = "attest")]
+    pub attest_key: Option<PathBuf>,
     /// Write the kept lease's id as JSON, before the sync
     #[arg(long, value_name = "FILE")]
     pub lease_output: Option<PathBuf>,

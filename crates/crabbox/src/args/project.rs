@@ -39,6 +39,15 @@ pub struct DoctorArgs {
     /// Check the box that this run used
     #[arg(long, value_name = "RUN", conflicts_with = "id")]
     pub from_run: Option<String>,
+    /// Also check what every provider needs; one that is not ready is only a warning
+    #[arg(long)]
+    pub all: bool,
+    /// Also check what these providers need, separated by commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', conflicts_with = "all")]
+    pub providers: Vec<String>,
+    /// Also connect to those of them that are hosts of your own, as is always done for the configured box
+    #[arg(long)]
+    pub doctor_probe_ssh: bool,
     /// Also check what this profile needs on the box
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,

@@ -105,7 +105,7 @@ impl Turn<'_> {
             if self.interrupts.first().is_some() || is_box_going {
                 code
             } else {
-                self.harvest(plan, &mut loan, observers, code)
+                self.harvest(plan, synced.tree, &mut loan, observers, code)
             }
         };
         loan.give_back();
@@ -181,14 +181,14 @@ impl Turn<'_> {
         Ok(exit.code)
     }
 
-    fn harvest(&self, plan: &Plan, loan: &mut Loan, observers: &mut Observers, code: u8) -> u8 {
+    fn harvest(&self, plan: &Plan, tree: Option<TreeId>, loan: &mut Loan, observers: &mut Observers, code: u8) -> u8 {
         // A file that is on its way cannot be called off, and may be large.
         let is_alone = self.watching.is_none() && self.held.app.shard.is_none();
         if is_alone && !(plan.wanted.downloads.is_empty() && plan.wanted.artifacts.is_empty()) {
             self.interrupts.listen(local::give_up);
         }
         let Observers { status, timing, witness } = observers;
-        let code = Harvest { id: self.id, plan, loan, witness, status, timing }.gather(code);
+        let code = Harvest { id: self.id, plan, tree, loan, witness, status, timing }.gather(code);
         self.interrupts.listen(|_| {});
         code
     }

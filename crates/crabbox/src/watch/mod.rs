@@ -25,7 +25,8 @@ pub const PATIENCE: Duration = Duration::from_secs(5);
 /// The flags of `run` that make no sense in a session.
 pub const REJECTED: &str = "pool pool-return pool-compatibility-key \
     git-seed-source sync-only no-sync apply-local-patch fresh-pr script script-stdin stop-after \
-    lease-output keep-on-failure capture-stdout capture-stderr download emit-proof proof-template label detach live";
+    lease-output keep-on-failure capture-stdout capture-stderr download emit-proof proof-template \
+    attest attest-key label detach live";
 
 #[derive(Args)]
 pub struct WatchArgs {

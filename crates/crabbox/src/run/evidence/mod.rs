@@ -2,11 +2,13 @@
 
 mod artifacts;
 mod proof;
+mod receipt;
 mod reports;
 mod wanted;
 mod witness;
 
 use crabbox_client::Loan;
+use crabbox_tree::TreeId;
 use crabbox_wire::{FailureKind, Result, RunId};
 
 pub use self::wanted::Wanted;
@@ -20,6 +22,8 @@ use crate::output::warn;
 pub struct Harvest<'a> {
     pub id: RunId,
     pub plan: &'a Plan,
+    /// What the command started on, if there was a sync.
+    pub tree: Option<TreeId>,
     pub loan: &'a mut Loan,
     pub witness: &'a mut Witness,
     pub status: &'a Status,
@@ -68,6 +72,7 @@ impl Harvest<'_> {
         self.check_schemas()?;
         self.pack(&found)?;
         self.download()?;
-        self.write_proof()
+        self.write_proof()?;
+        self.write_receipt()
     }
 }

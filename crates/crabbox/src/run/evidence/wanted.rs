@@ -1,6 +1,7 @@
 //! What the flags, the preset and the profile ask to have kept.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crabbox_config::entries::{Map, preset, profile};
 use crabbox_config::{Config, Glob, RemotePath, Transfer, keys};
@@ -9,6 +10,7 @@ use crabbox_tree::RelPath;
 use crabbox_wire::{FailureKind, Result};
 
 use super::proof;
+use super::receipt::Receipt;
 use crate::app::App;
 use crate::args::RunArgs;
 use crate::run::invocation::{self, Invocation, entry};
@@ -30,6 +32,7 @@ pub struct Wanted {
     pub bundles_failure: bool,
     pub proof: Option<PathBuf>,
     pub proof_template: Option<(String, Config)>,
+    pub receipt: Option<Arc<Receipt>>,
     pub lease_output: Option<PathBuf>,
     pub timing_record: Option<PathBuf>,
 }
@@ -84,6 +87,8 @@ impl Wanted {
             proof::check(template, &invocation.values)?;
         }
 
+        let receipt = |path| Receipt::new(app, path, optional(&flags.attest_key)?).map(Arc::new);
+
         Ok(Self {
             reports,
             finds_reports,
@@ -96,6 +101,7 @@ impl Wanted {
             bundles_failure: flags.capture_on_fail,
             proof: optional(&flags.emit_proof)?,
             proof_template: template,
+            receipt: optional(&flags.attest)?.map(receipt).transpose()?,
             lease_output: optional(&flags.lease_output)?,
             timing_record: match &flags.timing_record {
                 Some(word) if word.as_os_str() == "off" => None,
@@ -109,9 +115,12 @@ impl Wanted {
     pub fn check_outputs(&self, home: &Path) -> Result<()> {
         let named = self.captures.iter().chain([&self.proof, &self.lease_output, &self.timing_record]).flatten();
         let mut seen = Vec::new();
-        for path in named.chain(self.downloads.iter().map(|(_, path)| path)) {
+        let receipt = self.receipt.iter().map(|receipt| &receipt.path);
+        for path in named.chain(receipt).chain(self.downloads.iter().map(|(_, path)| path)) {
             let identity = local::identity(path);
-            if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            if self.receipt.as_ref().is_some_and(|receipt| local::identity(&receipt.key) == identity) {
+                return Err(local::cannot_write(path, "it is the signing key").hint("name another file"));
+            } else if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
                 return Err(local::cannot_write(path, "it is a folder").hint("name a file"));
             } else if seen.contains(&identity) && !local::is_special(path) {
                 let shared = FailureKind::Usage.because(format!("two outputs would both go to {}", path.display()));

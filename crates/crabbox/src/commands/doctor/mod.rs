@@ -1,5 +1,7 @@
 //! `doctor`: checks each thing that a run depends on, and says how to fix it.
 
+mod providers;
+
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -26,6 +28,8 @@ use crate::{output, run};
 struct Check {
     status: &'static str,
     check: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    provider: Option<&'static str>,
     message: String,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     details: BTreeMap<&'static str, String>,
@@ -39,21 +43,23 @@ struct Report {
 
 /// Returns the exit code, which is 1 if a check failed.
 pub fn doctor(program: &Program, args: &DoctorArgs) -> Result<u8> {
-    let mut report = Report::default();
+    let (mut report, providers) = (Report::default(), providers::wanted(args)?);
     let loaded = App::load(program.clone()).map(|app| ("valid and trusted", app));
     if let Some(app) = report.require("config", loaded, "correct that line") {
         report.client(&app);
         report.coordinator(&app);
         let host = report.remote(app.clone(), args);
+        providers.into_iter().for_each(|provider| report.provider(&app, provider, args));
         report.sandbox(&app, host);
     }
     let is_ok = report.checks.iter().all(|check| check.status != "failed");
     if args.json {
         output::print_json(&json!({ "ok": is_ok, "provider": report.provider, "checks": report.checks }))?;
     } else {
-        output::print_lines(report.checks.iter().map(|Check { status, check, message, details }| {
+        output::print_lines(report.checks.iter().map(|Check { status, check, provider, message, details }| {
             let fix = details.get("fix").map(|fix| format!("; fix: {fix}")).unwrap_or_default();
-            format!("{status:<7} {check:<12} {}{fix}", message.replace('\n', "; "))
+            let provider = provider.map(|name| format!("{name}: ")).unwrap_or_default();
+            format!("{status:<7} {check:<12} {provider}{}{fix}", message.replace('\n', "; "))
         }))?;
     }
     Ok(u8::from(!is_ok))
@@ -133,9 +139,7 @@ impl Report {
         let address = chosen.as_ref().ok().filter(|held| held.provider.name() != "local").map(Held::endpoint);
         // A box is not made just to be looked at, since it may be billed.
         if let Some(held) = chosen.as_ref().ok().filter(|held| held.is_new && held.is_made()) {
-            let checked = held.provider.check(held.app.context());
-            let checked = checked.map(|found| (format!("{}: {found}", held.provider.name()), ()));
-            self.require("provider", checked, "see `crabbox providers describe` for what it needs");
+            self.add_provider(held.provider, held.provider.check(held.app.context()));
             self.add("info", "box", "none was made; `crabbox doctor --id LEASE` checks one".into(), None);
             return Some(format!("the boxes of {}", held.provider.name()));
         }
@@ -154,7 +158,7 @@ impl Report {
         });
         if let Some((millis, rate)) = self.require("link", measured, "try again") {
             let details = [("roundTripMs", format!("{millis:.3}")), ("bytesPerSecond", rate.to_string())];
-            self.checks.last_mut().expect("it was just added").details.extend(details);
+            self.last().details.extend(details);
         }
         match loan.can_detach() {
             Ok(()) => self.pass("detach", "commands can outlive the connection"),
@@ -218,7 +222,12 @@ impl Report {
     }
 
     fn add(&mut self, status: &'static str, check: &'static str, message: String, fix: Option<String>) {
-        self.checks.push(Check { status, check, message, details: fix.map(|fix| ("fix", fix)).into_iter().collect() });
+        let details = fix.map(|fix| ("fix", fix)).into_iter().collect();
+        self.checks.push(Check { status, check, provider: None, message, details });
+    }
+
+    fn last(&mut self) -> &mut Check {
+        self.checks.last_mut().expect("a check was just added")
     }
 }
 
