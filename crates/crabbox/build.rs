@@ -29,7 +29,7 @@ fn main() {
     let mut agents = given_agents(source);
     let machine = variable("CARGO_CFG_TARGET_ARCH");
     if variable("CARGO_CFG_TARGET_OS") == "linux" && !agents.contains_key(&machine) {
-        let program = read(&build_agent(&out, is_release));
+        let program = read(&build_agent(&out, &files, is_release));
         let level = if is_release { Compression::best() } else { Compression::none() };
         agents.insert(machine.clone(), image::pack(source, &machine, &program, level));
     }
@@ -40,12 +40,12 @@ fn main() {
         code += &format!("pub static {table}: &[(&str, &[u8])] = &[\n");
         for (number, (name, bytes)) in entries.iter().enumerate() {
             let copy = out.join(format!("{table}-{number}"));
-            fs::write(&copy, bytes).expect("OUT_DIR is writable");
+            write(&copy, bytes);
             code += &format!("({name:?}, include_bytes!({copy:?})),\n");
         }
         code += "];\n";
     }
-    fs::write(out.join("embedded.rs"), code).expect("OUT_DIR is writable");
+    write(&out.join("embedded.rs"), code.as_bytes());
 }
 
 /// A workspace that holds the agent's crate and those of ours that it needs.
@@ -53,9 +53,9 @@ fn source_files() -> BTreeMap<String, Vec<u8>> {
     let mut files = BTreeMap::new();
     collect("Cargo.lock", &mut files);
     collect("Cargo.toml", &mut files);
-    // The default member and the packages that the dev profile names stay behind.
+    // The default member and the table of `crab`'s packages stay behind.
     let manifest = String::from_utf8_lossy(&files["Cargo.toml"]).replace("\ndefault-members", "\n# default-members");
-    let tables: Vec<_> = manifest.split("\n[").filter(|table| !table.starts_with("profile.dev")).collect();
+    let tables: Vec<_> = manifest.split("\n[").filter(|table| !table.starts_with("profile.dev.package]")).collect();
     files.insert("Cargo.toml".into(), tables.join("\n[").into());
 
     let mut wanted = vec!["crabbox-agent".to_owned()];
@@ -97,13 +97,20 @@ fn given_agents(source: &str) -> BTreeMap<String, Vec<u8>> {
     entries.flatten().map(|entry| checked(entry.path())).collect()
 }
 
-fn build_agent(out: &Path, is_release: bool) -> PathBuf {
+fn build_agent(out: &Path, files: &BTreeMap<String, Vec<u8>>, is_release: bool) -> PathBuf {
+    // From a copy, since cargo looks for no changes under its own home, where `cargo install --git` puts the source.
+    // It would keep an agent that some other source had left in the target folder.
+    let copy = out.join("agent");
+    let _ = fs::remove_dir_all(&copy);
+    files.iter().for_each(|(path, bytes)| write(&copy.join(path), bytes));
+
     let target = variable("TARGET");
     let (profile, folder) = if is_release { ("agent", "agent") } else { ("dev", "debug") };
     // The outer cargo has its own folder locked. OUT_DIR is `<target>/<profile>/build/<package>/out`.
     let target_dir = out.ancestors().nth(4).unwrap_or(out).join("agent-build");
     let mut cargo = Command::new(variable("CARGO"));
     cargo.args(["build", "--package", "crabbox-agent", "--profile", profile, "--target", &target]);
+    cargo.arg("--manifest-path").arg(copy.join("Cargo.toml"));
     cargo.arg("--target-dir").arg(&target_dir).env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static");
     for of_the_outer_build in ["RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"] {
         cargo.env_remove(of_the_outer_build);
@@ -115,6 +122,12 @@ fn build_agent(out: &Path, is_release: bool) -> PathBuf {
 
 fn read(path: &Path) -> Vec<u8> {
     fs::read(path).unwrap_or_else(|error| panic!("read {path:?}: {error}"))
+}
+
+fn write(path: &Path, bytes: &[u8]) {
+    (path.parent().map_or(Ok(()), fs::create_dir_all))
+        .and_then(|()| fs::write(path, bytes))
+        .unwrap_or_else(|error| panic!("write {path:?}: {error}"));
 }
 
 fn variable(name: &str) -> String {
