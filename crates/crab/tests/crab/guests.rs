@@ -11,12 +11,10 @@ pub fn example(name: &str) -> PathBuf {
     repository().join("examples").join(name)
 }
 
-/// A program with `home` as its home directory, and the guests' toolchain.
+/// A program with `home` as its home directory, and this machine's Rust.
 pub fn command(program: &str, home: &Path) -> Command {
     let shared = Path::new(env!("CARGO_TARGET_TMPDIR")).join("crab");
     let real_home = std::env::home_dir().unwrap();
-    let path = std::env::var_os("PATH").unwrap();
-    let fallback = repository().join("target/guest-toolchain/bin");
     let mut command = Command::new(program);
     for (variable, default) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
         command.env(variable, std::env::var_os(variable).map_or_else(|| real_home.join(default), PathBuf::from));
@@ -24,7 +22,6 @@ pub fn command(program: &str, home: &Path) -> Command {
     command
         .current_dir(home)
         .env("HOME", home)
-        .env("PATH", std::env::join_paths([fallback].into_iter().chain(std::env::split_paths(&path))).unwrap())
         .env("CARGO_TARGET_DIR", shared.join("guests"))
         .env("XDG_CACHE_HOME", shared.join("cache"))
         .env("NO_PROXY", "127.0.0.1")
