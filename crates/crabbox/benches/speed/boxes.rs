@@ -1,16 +1,16 @@
 //! Boxes that are made on demand: how soon one is in use, alone or as one of several shards.
 
-use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use crabbox_testbed::{Checkout, HOST};
 use serde_json::json;
 
-use crate::race::{race, timed};
+use crate::race::{at_once, printing, race, timed};
 use crate::report::times;
-use crate::site::Site;
+use crate::site::{DISTANT, Site};
 
 const SHARDS: usize = 8;
+const FLEET: usize = 16;
 /// Prints the time in nanoseconds, and then proves that the tree and its repository are there.
 const START: &str = r#"date +%s%N; test -f "$0" && git rev-parse -q --verify HEAD >/dev/null"#;
 
@@ -46,7 +46,25 @@ pub fn fresh(site: &Site) {
     let [ours] = race(site.runs, || forget(site), [&crabbox]);
     let mut row = site.row("from a new box accepting connections to the command's start", Some(1000.0));
     row.also = times(&ours);
-    row.print_amount(ours.median().as_secs_f64() * 1000.0, "ms");
+    row.print_amount(ours.median_ms(), "ms");
+}
+
+/// Each box is asked for its workspaces, with no connection open.
+pub fn fleet(site: &Site) {
+    let checkout = with_new_boxes(site);
+    forget(site);
+    let slugs: Vec<_> = (0..FLEET).map(|number| format!("box-{number}")).collect();
+    for slug in &slugs {
+        timed(checkout.crabbox_command(&["run", "--keep", "--slug", slug, "true"]));
+    }
+    site.bed.link().set_round_trip(DISTANT);
+    let crabbox = || printing(checkout.crabbox_command(&["list"]), "  workspace ", FLEET);
+    let ssh = || at_once(0..FLEET, |_| timed(checkout.command("ssh", &[HOST, "du -s boxes/*-box-0-*"])));
+    let [ours, ssh] = race(site.few_runs(), || site.end_keeper(), [&crabbox, &ssh]);
+    site.row("`list` of 16 boxes, 50 ms", None).print_times(&ours, "16 × ssh `du`", &ssh);
+    site.bed.link().set_round_trip(Duration::ZERO);
+    at_once(&slugs, |slug| timed(checkout.crabbox_command(&["stop", slug])));
+    forget(site);
 }
 
 /// Until the last command has started, against until the last copy is whole. Each opens a connection of its own.
@@ -61,11 +79,7 @@ pub fn shards(site: &Site) {
     let copy = |index: usize| {
         timed(site.checkout.command("rsync", &["-az", "--exclude=/.git", "./", &format!("{HOST}:boxes/{index}")]))
     };
-    let rsync = || {
-        let began = Instant::now();
-        thread::scope(|threads| (0..SHARDS).for_each(|index| drop(threads.spawn(move || copy(index)))));
-        began.elapsed()
-    };
-    let [ours, rsync] = race(site.runs.min(3), || forget(site), [&crabbox, &rsync]);
+    let rsync = || at_once(0..SHARDS, copy);
+    let [ours, rsync] = race(site.few_runs(), || forget(site), [&crabbox, &rsync]);
     site.row("8 shards start on empty boxes, loopback", Some(0.6)).print_times(&ours, "8 × `rsync -az`", &rsync);
 }

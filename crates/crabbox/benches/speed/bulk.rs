@@ -47,10 +47,10 @@ pub fn output(site: &Site) {
     let ssh = |script: &str| site.ssh(&[DIRECT_HOST, script]);
     timed(crabbox("true"));
     timed(ssh("true"));
-    for (kind, block) in [("text", build_log()), ("incompressible", noise(0, BLOCK))] {
+    for (kind, block) in [("text", build_log(BLOCK)), ("incompressible", noise(0, BLOCK))] {
         site.bed.box_home().write("block", &block);
         let rivals: [&dyn Fn() -> Duration; 2] = [&|| drain(crabbox(&script), &block), &|| drain(ssh(&script), &block)];
-        let [ours, plain] = race(site.runs.min(3), || {}, rivals);
+        let [ours, plain] = race(site.few_runs(), || {}, rivals);
         site.row(&format!("1 GiB of output, {kind}"), Some(1.2)).print_times(&ours, "plain ssh", &plain);
     }
 }
@@ -71,14 +71,14 @@ fn drain(mut command: Command, block: &[u8]) -> Duration {
 }
 
 /// Lines that repeat in shape but not in detail, as a test runner's do.
-fn build_log() -> Vec<u8> {
+pub fn build_log(bytes: usize) -> Vec<u8> {
     const WORDS: [&str; 8] = ["parser", "network", "storage", "index", "session", "cache", "render", "config"];
-    let mut log = Vec::with_capacity(BLOCK);
-    for random in noise(1, BLOCK / 8).chunks_exact(4) {
+    let mut log = Vec::with_capacity(bytes);
+    for random in noise(1, bytes / 8).chunks_exact(4) {
         let [module, subject] = [random[0], random[0] >> 3].map(|pick| WORDS[usize::from(pick % 8)]);
         let (case, ms) = (u16::from_le_bytes([random[1], random[2]]), random[3]);
         writeln!(log, "test {module}::{subject}::case_{case} ... ok ({ms} ms)").expect("write to memory");
     }
-    log.truncate(BLOCK);
+    log.truncate(bytes);
     log
 }

@@ -9,8 +9,8 @@ use crabbox_testbed::Testbed;
 use crabbox_testbed::containers::{Namespace, Podman};
 
 use crate::race::{race, timed};
-use crate::site::{BINARY, Site};
-use crate::trees::Size;
+use crate::site::{Site, binary};
+use crate::trees::Tree;
 
 const SLUG: &str = "warm";
 
@@ -23,9 +23,9 @@ pub fn pod(source: &Path, runs: usize) {
 }
 
 fn warm<T>(source: &Path, runs: usize, (provider, name): (&str, &str), attach: fn(&mut Testbed) -> T) {
-    let mut bed = Testbed::privileged(BINARY);
+    let mut bed = Testbed::privileged(binary());
     let runtime = attach(&mut bed);
-    let site = Site::on(bed, runs).cloning(source, Size::Small);
+    let site = Site::on(bed, runs).cloning(source, Tree::Small);
     // Declared after the site, so that it goes first.
     let _runtime = runtime;
     timed(site.checkout.crabbox_command(&["warmup", "--provider", provider, "--slug", SLUG]));
@@ -49,7 +49,7 @@ fn with_ssh_peer(source: &Path, measure: impl FnOnce(&dyn Fn() -> Duration)) {
     let ((ask, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
     thread::scope(|threads| {
         threads.spawn(move || {
-            let site = Site::with_clone_of(source, Size::Small, 1);
+            let site = Site::with_clone_of(source, Tree::Small, 1);
             site.warm_up();
             for () in asked {
                 site.edit();

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use crate::race::{race, timed};
 use crate::site::{DISTANT, Site};
-use crate::trees::{self, Size};
+use crate::trees::{self, Tree};
 
 const HUNDRED_MBIT: u64 = 100_000_000 / 8;
 const SWITCHED_FILES: usize = 1000;
 const LONG_HISTORY: usize = 100_000;
 
-/// crabbox also connects, installs its agent and brings Git, while rsync finds its connection open.
+/// Both connect. crabbox also installs its agent and brings Git.
 pub fn first(site: &Site) {
     let link = site.bed.link();
     site.bare_ssh();
     let links = [
-        ("loopback", Duration::ZERO, None, site.size == Size::Large),
-        ("50 ms and 100 Mbit/s", DISTANT, Some(HUNDRED_MBIT), site.size != Size::Small),
+        ("loopback", Duration::ZERO, None, site.tree == Tree::Large),
+        ("50 ms and 100 Mbit/s", DISTANT, Some(HUNDRED_MBIT), site.tree != Tree::Small),
     ];
     for (name, round_trip, rate, has_target) in links {
         link.set_round_trip(round_trip);
@@ -25,7 +25,7 @@ pub fn first(site: &Site) {
         let sent = [Cell::new(0.0), Cell::new(0.0)];
         let crabbox = || first_run(site, &sent[0]);
         let rsync = || metered(site, &sent[1], site.rsync_and_ssh());
-        let [ours, rsync] = race(site.runs.min(3), || site.forget(), [&crabbox, &rsync]);
+        let [ours, rsync] = race(site.few_runs(), || site.forget(), [&crabbox, &rsync]);
         let case = format!("first run on an empty box, {name}");
         let mut row = site.row(&case, has_target.then_some(1.0));
         row.also = format!("sent {:.1} MB, rsync {:.1} MB", sent[0].get(), sent[1].get());
@@ -35,9 +35,26 @@ pub fn first(site: &Site) {
     link.set_rate(None);
 }
 
+/// The same on loopback alone. Both copies stay, so that the scenarios which follow need not make them again.
+pub fn arrive(site: &Site) {
+    let sent = [Cell::new(0.0), Cell::new(0.0)];
+    let rsync = || {
+        site.forget();
+        metered(site, &sent[1], site.rsync_and_ssh())
+    };
+    let crabbox = || {
+        timed(site.checkout.command("sh", &["-c", "sync"]));
+        first_run(site, &sent[0])
+    };
+    let [rsync, ours] = race(if site.tree == Tree::Vast { 1 } else { site.few_runs() }, || {}, [&rsync, &crabbox]);
+    let mut row = site.row("first run on an empty box, loopback", Some(1.0));
+    row.also = format!("sent {:.1} MB, rsync {:.1} MB", sent[0].get(), sent[1].get());
+    row.print_times(&ours, "rsync + ssh", &rsync);
+}
+
 /// The peer is crabbox itself, on a tree of the same shape that has one commit.
 pub fn history(runs: usize) {
-    let sites = [LONG_HISTORY, 1].map(|commits| Site::with_clone_of(&trees::history(commits), Size::Small, runs));
+    let sites = [LONG_HISTORY, 1].map(|commits| Site::with_clone_of(&trees::history(commits), Tree::Small, runs));
     // `git describe` needs every commit back to its tag, so that history has been asked for.
     let tags = [("no tag", "true", Some(1.2)), ("a tag on the first", "git tag v1 $(git rev-list @ | tail -1)", None)];
     for (state, change, target) in tags {
@@ -77,7 +94,7 @@ pub fn commit(site: &Site) {
 
 /// Each turn goes to a branch whose content the box has never had.
 pub fn switch(site: &Site) {
-    let runs = site.runs.min(3);
+    let runs = site.few_runs();
     let changed = site.sources.iter().step_by((site.sources.len() / SWITCHED_FILES).max(1)).take(SWITCHED_FILES);
     site.checkout.sh("git checkout -qB start");
     for turn in 0..2 * runs {
@@ -93,7 +110,7 @@ pub fn switch(site: &Site) {
     let switch = || drop(site.checkout.sh(&format!("git checkout -q turn-{}", turn.replace(turn.get() + 1))));
     let crabbox = || checking_head(site, site.leased_run());
     let [ours, rsync] = race(runs, switch, [&crabbox, &|| site.rsync_and_ssh()]);
-    let case = format!("branch switch that changes {} files, 50 ms", changed.count());
+    let case = format!("branch switch that changes up to {SWITCHED_FILES} files, 50 ms");
     site.large_row(&case, 0.25).print_times(&ours, "rsync + ssh", &rsync);
     site.bed.link().set_round_trip(Duration::ZERO);
 }
@@ -107,7 +124,7 @@ pub fn status(site: &Site) {
     };
     let here = || measured(site.checkout.command("sh", &["-ec", SCRIPT]));
     let cases: [(&str, &dyn Fn(), usize); 2] =
-        [("a first sync", &|| site.forget(), site.runs.min(3)), ("one edit", &|| site.edit(), site.runs)];
+        [("a first sync", &|| site.forget(), site.few_runs()), ("one edit", &|| site.edit(), site.runs)];
     site.settle();
     for (after, before, runs) in cases {
         let there = || {
@@ -135,7 +152,7 @@ fn metered(site: &Site, sent: &Cell<f64>, time: Duration) -> Duration {
 /// A time counts only if that run left Git right, so this one does not sync.
 fn checking_head(site: &Site, time: Duration) -> Duration {
     const SCRIPT: &str = "git rev-parse HEAD HEAD^{tree}";
-    let there = site.checkout.run(&["--no-sync"], SCRIPT).succeeds();
-    assert_eq!(there.stdout, site.checkout.sh(SCRIPT), "the box is at another commit");
+    let there = timed(site.checkout.crabbox_command(&["run", "--no-sync", "--", "sh", "-c", SCRIPT])).1;
+    assert_eq!(there, site.checkout.sh(SCRIPT).as_bytes(), "the box is at another commit");
     time
 }

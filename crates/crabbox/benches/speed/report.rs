@@ -3,8 +3,10 @@
 use std::process::Command;
 use std::time::Duration;
 
+use crate::figures::{self, Figure};
 use crate::race::{Samples, timed};
-use crate::site::BINARY;
+use crate::site::binary;
+use crate::trees::Tree;
 
 const DESCRIBE_MACHINE: &str = r#"
     echo "- Hardware: $(nproc) cores of$(grep -m1 'model name' /proc/cpuinfo | cut -d: -f2)," \
@@ -16,18 +18,16 @@ const DESCRIBE_MACHINE: &str = r#"
 
 pub fn heading(runs: usize) {
     let mut describe = Command::new("sh");
-    describe.args(["-c", DESCRIBE_MACHINE, BINARY]);
+    describe.args(["-c", DESCRIBE_MACHINE]).arg(binary());
     print!("{}", String::from_utf8_lossy(&timed(describe).1));
-    println!(
-        "- Times: median (least to most) in ms, of {runs} runs taken in turn; at most 3 for first syncs and output\n"
-    );
-    println!("| Case | Files | crabbox | Peer | Ratio | At most | Result | Also |");
-    println!("|---|--:|--:|--:|--:|--:|---|---|");
+    println!("- Times: median (least to most) in ms, of {runs} runs taken in turn; at most 3 of what is slow\n");
+    println!("| Case | Input | crabbox | Peer | Ratio | At most | Result | Also |");
+    println!("|---|---|--:|--:|--:|--:|---|---|");
 }
 
 pub struct Row<'a> {
     pub case: &'a str,
-    pub files: usize,
+    pub tree: Tree,
     pub target: Option<f64>,
     pub also: String,
 }
@@ -35,7 +35,10 @@ pub struct Row<'a> {
 impl Row<'_> {
     /// The target is a multiple of the peer's median.
     pub fn print_times(&self, ours: &Samples, peer_name: &str, peer: &Samples) {
-        let ratio = ours.median().as_secs_f64() / peer.median().as_secs_f64();
+        let ratio = ours.median_ms() / peer.median_ms();
+        let [ms, peer_ms] = [ours, peer].map(|samples| (samples.median_ms() * 100.0).round() / 100.0);
+        let (case, input, goal) = (self.case.into(), self.tree, self.target);
+        figures::note(Figure { case, input, ms, peer: peer_name.into(), peer_ms, goal });
         self.print(&format!("{} | {peer_name} {} | {ratio:.2}", times(ours), times(peer)), ratio, "×");
     }
 
@@ -45,11 +48,11 @@ impl Row<'_> {
     }
 
     fn print(&self, figures: &str, judged: f64, unit: &str) {
-        let Self { case, files, target, also } = self;
+        let Self { case, tree, target, also } = self;
         let verdict = target.map_or("|".into(), |most| {
             format!("{most} {unit} | {}", if judged <= most { "met" } else { "**missed**" })
         });
-        println!("| {case} | {files} | {figures} | {verdict} | {also} |");
+        println!("| {case} | {} | {figures} | {verdict} | {also} |", tree.name());
     }
 }
 

@@ -2,25 +2,33 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use crabbox_testbed::{BoxSpec, Checkout, DIRECT_HOST, HOST, Process, Role, Signal, Testbed, wait_until};
+use crabbox_testbed::{BoxSpec, Checkout, HOST, Process, Role, Signal, Testbed, wait_until};
 
 use crate::race::timed;
 use crate::report::Row;
-use crate::trees::Size;
+use crate::trees::Tree;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_crabbox");
+/// Set if another build than this one is measured.
+pub static BINARY: OnceLock<PathBuf> = OnceLock::new();
 /// Where rsync keeps its copy, in the box's home.
-const MIRROR: &str = "mirror";
+pub const MIRROR: &str = "mirror";
 pub const DISTANT: Duration = Duration::from_millis(50);
+
+const INSTALL: &str = include_str!("trees/install.sh");
+
+pub fn binary() -> &'static Path {
+    BINARY.get_or_init(|| env!("CARGO_BIN_EXE_crabbox").into())
+}
 
 pub struct Site {
     pub bed: Testbed,
     pub checkout: Checkout,
-    pub size: Size,
+    pub tree: Tree,
     pub runs: usize,
     /// Tracked regular files that hold no rules. The first is the one that gets edited and read back.
     pub sources: Vec<String>,
@@ -29,20 +37,20 @@ pub struct Site {
 
 impl Site {
     pub fn empty(runs: usize) -> Self {
-        Self::on(Testbed::ssh(BINARY, &BoxSpec::default()), runs)
+        Self::on(Testbed::ssh(binary(), &BoxSpec::default()), runs)
     }
 
     pub fn on(bed: Testbed, runs: usize) -> Self {
         let checkout = bed.repo("tree", "put README");
-        Self { bed, checkout, size: Size::Small, runs, sources: vec!["README".into()], files: 1 }
+        Self { bed, checkout, tree: Tree::Small, runs, sources: vec!["README".into()], files: 1 }
     }
 
-    pub fn with_clone_of(source: &Path, size: Size, runs: usize) -> Self {
-        Self::empty(runs).cloning(source, size)
+    pub fn with_clone_of(source: &Path, tree: Tree, runs: usize) -> Self {
+        Self::empty(runs).cloning(source, tree)
     }
 
     /// Works in a clone, so `source` is left as it was.
-    pub fn cloning(self, source: &Path, size: Size) -> Self {
+    pub fn cloning(self, source: &Path, tree: Tree) -> Self {
         let mut site = self;
         let mut clone = site.bed.root().command("git", &["clone", "-q"]);
         clone.arg(source.canonicalize().expect("find the checkout")).arg("clone");
@@ -50,6 +58,11 @@ impl Site {
         site.checkout = site.bed.root().at("clone");
         // The box shares this disk, and must not find origin there and seed itself.
         site.checkout.sh("git remote set-url origin ../gone/tree.git");
+        match tree {
+            Tree::Monorepo => drop(timed(site.checkout.command("sh", &["-ec", INSTALL]))),
+            Tree::Vast => site.checkout = site.checkout.with_env("CRABBOX_SYNC_ALLOW_LARGE", "1"),
+            _ => {}
+        }
         site.settle();
 
         let listed = site.checkout.sh("git ls-files -z");
@@ -59,7 +72,7 @@ impl Site {
         };
         site.sources = listed.split_terminator('\0').filter(is_source).map(String::from).collect();
         site.files = listed.matches('\0').count();
-        site.size = size;
+        site.tree = tree;
         site
     }
 
@@ -68,33 +81,50 @@ impl Site {
         timed(self.checkout.command("sh", &["-ec", "sync; sleep 1; git status"]));
     }
 
-    pub fn row<'a>(&self, case: &'a str, target: Option<f64>) -> Row<'a> {
-        Row { case, files: self.files, target, also: String::new() }
+    /// How much of something else goes with this tree.
+    pub fn by_size(&self, small: usize, large: usize) -> usize {
+        if self.tree == Tree::Small { small } else { large }
     }
 
-    /// A row whose target was set for the large tree.
+    /// The samples to take of what is slow.
+    pub fn few_runs(&self) -> usize {
+        self.runs.min(3)
+    }
+
+    /// The samples to take of what looks at every file.
+    pub fn scan_runs(&self) -> usize {
+        if self.tree == Tree::Vast { self.few_runs() } else { self.runs }
+    }
+
+    pub fn row<'a>(&self, case: &'a str, target: Option<f64>) -> Row<'a> {
+        Row { case, tree: self.tree, target, also: String::new() }
+    }
+
+    /// A row whose target was set for large trees.
     pub fn large_row<'a>(&self, case: &'a str, target: f64) -> Row<'a> {
-        self.row(case, (self.size == Size::Large).then_some(target))
+        self.row(case, (self.tree >= Tree::Large).then_some(target))
     }
 
     pub fn append_to(&self, path: &str) {
-        let file = fs::File::options().append(true).create(true).open(self.checkout.path().join(path));
-        file.and_then(|mut file| file.write_all(b"/* edited */\n")).expect("edit a file");
+        append(&self.checkout, path);
     }
 
     pub fn edit(&self) {
         self.append_to(&self.sources[0]);
     }
 
-    fn checked(&self, (time, printed): (Duration, Vec<u8>)) -> Duration {
-        let newest = fs::read(self.checkout.path().join(&self.sources[0])).expect("read the edited file");
+    fn checked(&self, checkout: &Checkout, (time, printed): (Duration, Vec<u8>)) -> Duration {
+        let newest = fs::read(checkout.path().join(&self.sources[0])).expect("read the edited file");
         assert!(printed == newest, "the command did not see the newest edit");
         time
     }
 
     /// `crabbox run`, printing the edited file.
     pub fn run(&self, checkout: &Checkout, flags: &[&str]) -> Duration {
-        self.checked(timed(checkout.crabbox_command(&[&["run"], flags, &["--", "cat", &self.sources[0]]].concat())))
+        self.checked(
+            checkout,
+            timed(checkout.crabbox_command(&[&["run"], flags, &["--", "cat", &self.sources[0]]].concat())),
+        )
     }
 
     /// The same on the lease from [`Site::warm_up`].
@@ -106,6 +136,9 @@ impl Site {
     pub fn warm_up(&self) {
         timed(self.checkout.crabbox_command(&["warmup"]));
         self.leased_run();
+        if self.tree == Tree::Monorepo {
+            timed(self.checkout.crabbox_command(&["run", "--id", HOST, "--", "sh", "-ec", INSTALL]));
+        }
         self.settle();
         self.leased_run();
         self.bare_ssh();
@@ -120,16 +153,24 @@ impl Site {
     /// Leaves no keeper, no index, and a box with no agent and no copy of anything.
     pub fn forget(&self) {
         self.end_keeper();
-        // Neither side has met the box, so both must connect. It fails if there is no connection to end.
-        let _ = self.ssh(&["-O", "exit", HOST]).output();
-        let wipe = format!("rm -rf home/.config/crabbox box/.local box/.cache box/{MIRROR}; sync");
+        // Neither side has met the box, so both must connect.
+        self.disconnect();
+        let wipe = format!("rm -rf home/.config/crabbox box/.local box/.cache box/{MIRROR}*; sync");
         timed(self.bed.root().command("sh", &["-ec", &wipe]));
         self.bed.link().take_traffic();
     }
 
-    /// Multiplexed ssh, less the host and command.
-    fn ssh_words(&self) -> [String; 5] {
-        let socket = self.bed.root().path().join("run/mux-%n");
+    /// Ends ssh's masters. They overwrite their environment, so the testbed cannot recognise them.
+    fn disconnect(&self) {
+        let sockets = fs::read_dir(self.bed.root().path().join("run")).into_iter().flatten().flatten();
+        for socket in sockets.filter(|socket| socket.file_name().as_encoded_bytes().starts_with(b"mux-")) {
+            let _ = self.ssh(&["-S", &socket.path().to_string_lossy(), "-Oexit", HOST]).output();
+        }
+    }
+
+    /// Multiplexed ssh, less the host and command. Each checkout has a connection of its own.
+    fn ssh_words(&self, checkout: &Checkout) -> [String; 5] {
+        let socket = self.bed.root().path().join(format!("run/mux-%n-{}", name(checkout)));
         [
             "/usr/bin/ssh".into(),
             format!("-F{}", self.bed.ssh_config().display()),
@@ -140,10 +181,26 @@ impl Site {
     }
 
     pub fn ssh(&self, args: &[&str]) -> Command {
-        let [program, options @ ..] = self.ssh_words();
-        let mut command = self.checkout.command(program, &options);
+        self.ssh_from(&self.checkout, args)
+    }
+
+    pub fn ssh_from(&self, checkout: &Checkout, args: &[&str]) -> Command {
+        let [program, options @ ..] = self.ssh_words(checkout);
+        let mut command = checkout.command(program, &options);
         command.args(args);
         command
+    }
+
+    pub fn scp(&self, args: &[&str]) -> Command {
+        let mut command = self.checkout.command("scp", &self.ssh_words(&self.checkout)[1..]);
+        // The box has no SFTP server.
+        command.arg("-O").args(args);
+        command
+    }
+
+    pub fn rsync(&self, checkout: &Checkout, args: &[&str]) -> Command {
+        let shell = self.ssh_words(checkout).join(" ");
+        checkout.command("rsync", &[&["-az", "--exclude=/.git", "--exclude=node_modules", "-e", &shell], args].concat())
     }
 
     pub fn bare_ssh(&self) -> Duration {
@@ -152,10 +209,13 @@ impl Site {
 
     /// `rsync -az`, then ssh printing the edited file.
     pub fn rsync_and_ssh(&self) -> Duration {
-        let (shell, mirror) = (self.ssh_words().join(" "), format!("{HOST}:{MIRROR}"));
-        let rsync =
-            self.checkout.command("rsync", &["-az", "--delete", "--exclude=/.git", "-e", &shell, "./", &mirror]);
-        timed(rsync).0 + self.checked(timed(self.ssh(&[HOST, &format!("cat '{MIRROR}/{}'", self.sources[0])])))
+        self.rsync_and_ssh_from(&self.checkout, MIRROR)
+    }
+
+    pub fn rsync_and_ssh_from(&self, checkout: &Checkout, mirror: &str) -> Duration {
+        let rsync = self.rsync(checkout, &["--delete", "./", &format!("{HOST}:{mirror}")]);
+        let ssh = self.ssh_from(checkout, &[HOST, &format!("cat '{mirror}/{}'", self.sources[0])]);
+        timed(rsync).0 + self.checked(checkout, timed(ssh))
     }
 
     pub fn git_status(&self) -> Duration {
@@ -164,10 +224,16 @@ impl Site {
 }
 
 impl Drop for Site {
-    /// ssh's masters overwrite their environment, so the testbed cannot recognise them.
     fn drop(&mut self) {
-        for host in [HOST, DIRECT_HOST] {
-            let _ = self.ssh(&["-Oexit", host]).output();
-        }
+        self.disconnect();
     }
+}
+
+pub fn append(checkout: &Checkout, path: &str) {
+    let file = fs::File::options().append(true).create(true).open(checkout.path().join(path));
+    file.and_then(|mut file| file.write_all(b"/* edited */\n")).expect("edit a file");
+}
+
+pub fn name(checkout: &Checkout) -> String {
+    checkout.path().file_name().expect("a checkout is not the root").to_string_lossy().into_owned()
 }

@@ -10,11 +10,14 @@ use serde_json::Value;
 use crate::race::{race, timed};
 use crate::report::{mebibytes, times};
 use crate::site::{DISTANT, Site};
+use crate::trees::Tree;
 
 const DIRTY_FILES: usize = 500;
 const IGNORED_FILES: usize = 10_000;
 /// Long enough for the work that follows a burst of runs to end.
 const SETTLING: Duration = Duration::from_secs(15);
+/// The goal for memory was set for the large tree, and grows with a larger one.
+const MIB_FOR_EACH_FILE: f64 = 60.0 / 78_331.0;
 const IDLE: Duration = Duration::from_secs(10);
 
 pub fn plan(site: &Site) {
@@ -24,7 +27,7 @@ pub fn plan(site: &Site) {
         assert_eq!(plan["candidate"]["files"], site.files, "the plan and Git list different files");
         time
     };
-    let [ours, git] = race(site.runs, || site.end_keeper(), [&plan, &|| site.git_status()]);
+    let [ours, git] = race(site.scan_runs(), || site.end_keeper(), [&plan, &|| site.git_status()]);
     site.large_row("`sync-plan`, no keeper", 1.5).print_times(&ours, "`git status`", &git);
 }
 
@@ -44,24 +47,24 @@ fn warm_runs(site: &Site, link: &str, round_trip: Duration, target: f64) {
     let measure = |state: &str, before: &dyn Fn(), with_rsync: bool| {
         let case = format!("warm run, {state}, {link}");
         let mut row = site.row(&case, Some(target));
-        let [ours, bare] = if with_rsync {
-            let [ours, bare, rsync] = race(site.runs, before, [&crabbox, &ssh, &|| site.rsync_and_ssh()]);
+        let [ours, bare] = race(site.runs, before, [&crabbox, &ssh]);
+        if with_rsync {
+            let [rsync] = race(site.few_runs(), before, [&|| site.rsync_and_ssh()]);
             row.also = format!("rsync + ssh {}", times(&rsync));
-            [ours, bare]
-        } else {
-            race(site.runs, before, [&crabbox, &ssh])
-        };
+        }
         row.print_times(&ours, "bare ssh", &bare);
     };
-    measure("unchanged", &|| {}, true);
-    measure("one edit", &|| site.edit(), true);
+    measure("unchanged", &|| {}, false);
+    measure("one edit", &|| site.edit(), site.tree != Tree::Vast);
 
     // A small tree makes up the number with untracked files.
     let spread = site.sources.iter().step_by((site.sources.len() / DIRTY_FILES).max(1)).cloned();
     spread.chain((0..).map(|n| format!("untracked-{n}"))).take(DIRTY_FILES).for_each(|path| site.append_to(&path));
     crabbox();
     measure("one edit among 500 dirty files", &|| site.edit(), false);
-    site.checkout.sh("git checkout -q .; git clean -qf; echo '*.built' >>.git/info/exclude");
+    timed(
+        site.checkout.command("sh", &["-ec", "git checkout -q .; git clean -qf; echo '*.built' >>.git/info/exclude"]),
+    );
 
     let build = |files| {
         write_ignored_files(site, files);
@@ -88,7 +91,7 @@ fn write_ignored_files(site: &Site, files: usize) {
 pub fn restart(site: &Site) {
     site.rsync_and_ssh();
     site.warm_up();
-    let [ours, rsync] = race(site.runs, || site.end_keeper(), [&|| site.leased_run(), &|| site.rsync_and_ssh()]);
+    let [ours, rsync] = race(site.scan_runs(), || site.end_keeper(), [&|| site.leased_run(), &|| site.rsync_and_ssh()]);
     site.large_row("first run after the keeper has gone", 0.7).print_times(&ours, "rsync + ssh", &rsync);
 }
 
@@ -97,8 +100,20 @@ pub fn scan(site: &Site) {
     let scanning = site.checkout.with_env("CRABBOX_SYNC_WATCH", "0");
     let crabbox = || site.run(&scanning, &["--id", HOST]);
     crabbox();
-    let [ours, git] = race(site.runs, || site.edit(), [&crabbox, &|| site.git_status()]);
+    let [ours, git] = race(site.scan_runs(), || site.edit(), [&crabbox, &|| site.git_status()]);
     site.large_row("warm run, one edit, client scans", 0.5).print_times(&ours, "`git status`", &git);
+}
+
+/// The box is `local`, so that one user namespace, with a limit of its own, holds both the keeper and the agent.
+pub fn blind(site: &Site) {
+    const FIRST: &str = "echo 100 >/proc/sys/user/max_inotify_watches; crabbox run --provider local true";
+    site.end_keeper();
+    timed(site.checkout.command("unshare", &["--map-current-user", "--keep-caps", "sh", "-ec", FIRST]));
+    site.settle();
+    let crabbox = || site.run(&site.checkout, &["--provider", "local"]);
+    let [ours, git] = race(site.scan_runs(), || site.edit(), [&crabbox, &|| site.git_status()]);
+    site.large_row("warm run, one edit, both sides out of watches", 1.0).print_times(&ours, "`git status`", &git);
+    site.end_keeper();
 }
 
 pub fn idle(site: &Site) {
@@ -112,7 +127,11 @@ pub fn idle(site: &Site) {
     sleep(IDLE);
     for (name, cpu_before, processes) in sides {
         let resident = processes.iter().map(|process| mebibytes(process, "VmRSS")).sum();
-        site.large_row(&format!("idle {name}, resident"), 60.0).print_amount(resident, "MiB");
+        let (case, goal) =
+            (format!("idle {name}, resident"), (site.files as f64 * MIB_FOR_EACH_FILE).round().max(60.0));
+        let mut row = site.large_row(&case, goal);
+        row.also = format!("peak {:.0} MiB", processes.iter().map(|process| mebibytes(process, "VmHWM")).sum::<f64>());
+        row.print_amount(resident, "MiB");
         site.large_row(&format!("idle {name}, CPU in {IDLE:?}"), 0.0)
             .print_amount(cpu_ms(&processes) - cpu_before, "ms");
     }
