@@ -266,7 +266,7 @@ pub struct TrustArgs {
 pub fn declaration() -> clap::Command {
     let watch = "Examples:\n  crabbox watch -- cargo test\n  crabbox watch --id swift-crab --restart -- pnpm dev";
     let shard = "Examples:\n  crabbox shard --count 4 -- npx vitest --shard {{index}}/{{total}}\n  \
-        crabbox shard --count 8 --fail-fast --results-auto -- cargo nextest run --partition hash:{{index}}/{{total}}";
+        crabbox shard --count 8 --fail-fast --results-auto -- make test PART={{index}}";
     Cli::command()
         .mut_subcommand("watch", |command| with_run_flags::<crate::watch::WatchArgs>(command).after_help(watch))
         .mut_subcommand("shard", |command| with_run_flags::<crate::shard::ShardArgs>(command).after_help(shard))

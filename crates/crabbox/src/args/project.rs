@@ -60,9 +60,9 @@ pub struct DoctorArgs {
 
 #[derive(Args)]
 #[command(after_help = "\
-Examples:
-  crabbox completions bash >~/.local/share/bash-completion/completions/crabbox
-  crabbox completions fish >~/.config/fish/completions/crabbox.fish")]
+Example:
+  mkdir -p ~/.local/share/bash-completion/completions
+  crabbox completions bash >~/.local/share/bash-completion/completions/crabbox")]
 pub struct CompletionsArgs {
     #[arg(ignore_case = true)]
     pub shell: clap_complete::Shell,

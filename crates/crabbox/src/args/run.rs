@@ -56,10 +56,11 @@ pub struct RunArgs {
     pub debug: bool,
 
     /// Use the workspace as it is
-    #[arg(long, help_heading = "Sync", conflicts_with_all = ["sync_only", "full_resync", "checksum", "force_sync_large"])]
+    #[arg(long, help_heading = "Sync",
+        conflicts_with_all = ["sync_only", "full_resync", "checksum", "force_sync_large", "git_seed_source"])]
     pub no_sync: bool,
     /// Sync, and run nothing
-    #[arg(long, help_heading = "Sync")]
+    #[arg(long, help_heading = "Sync", conflicts_with_all = ["shell", "allow_env"])]
     pub sync_only: bool,
     /// Do not run the set-up steps of actions.workflow, even if the workspace lacks them
     #[arg(long, help_heading = "Sync")]

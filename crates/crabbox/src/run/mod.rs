@@ -29,7 +29,7 @@ pub use self::hydrate::hydrate_only;
 pub use self::invocation::{add_identity, entry, is_allowed, is_secret_name, local_base, words_of};
 pub use self::live::sync_aside;
 pub use self::local::read as read_file;
-pub use self::needs::unmet_needs;
+pub use self::needs::{planned_hydration, unmet_needs};
 pub use self::plan::Plan;
 pub use self::sharded::{Outcome, as_shard, snapshot};
 use self::status::Status;

@@ -1,4 +1,4 @@
-//! Asks a box for what a profile needs, with no command of the user's.
+//! What a run would need of a box, found out with no command of the user's.
 
 use std::ffi::OsString;
 
@@ -7,8 +7,16 @@ use crabbox_config::{Layer, keys};
 use crabbox_wire::{FailureKind, Result, RunId};
 
 use super::{Observers, Plan, Status, Timing, Turn, Witness, invocation};
+use crate::actions::Hydration;
+use crate::app::App;
 use crate::args;
 use crate::lease::Held;
+
+/// What a run would set the box up with.
+pub fn planned_hydration(app: &App) -> Result<Option<Hydration>> {
+    let args = args::parse_run(&["run", "true"].map(OsString::from))?;
+    Plan::new(app, app.root()?.into(), &args).map(|plan| plan.hydration)
+}
 
 /// What a profile needs and the box lacks, a line for each. None if it needs nothing.
 pub fn unmet_needs(held: &Held, profile: Option<&str>) -> Result<Option<String>> {
@@ -30,5 +38,5 @@ pub fn unmet_needs(held: &Held, profile: Option<&str>) -> Result<Option<String>>
     let (interrupts, forwards) = (&Interrupts::default(), &Forwards::default());
     let turn = Turn { id, held: &held, args, interrupts, forwards, watching: None };
     turn.take(&plan, &mut Observers { status, timing: &mut Timing::start(), witness })?;
-    std::fs::read(said.path()).map(|bytes| Some(String::from_utf8_lossy(&bytes).into())).map_err(other)
+    std::fs::read(said.path()).map(|bytes| Some(String::from_utf8_lossy(&bytes).replace("error: ", ""))).map_err(other)
 }

@@ -137,3 +137,11 @@ fn a_static_host_is_described_by_file_environment_or_flags() {
     assert_lands_in(&app, &flags, "flag");
     assert_eq!(bed.link().take_traffic().connections, 0);
 }
+
+#[test]
+fn a_setting_that_means_nothing_here_is_warned_of() {
+    let (_bed, app) = Mode::Local.app();
+    app.write(".crabbox.yaml", "sync: {gitOverlay: true}");
+    let outcome = app.with_env("CRABBOX_SYNC_GIT_OVERLAY", "1").crabbox(&["sync-plan"]).succeeds();
+    outcome.says("sync.gitOverlay has no effect").says("CRABBOX_SYNC_GIT_OVERLAY has no effect");
+}

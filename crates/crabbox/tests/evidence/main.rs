@@ -2,12 +2,15 @@
 #![cfg(target_os = "linux")]
 
 mod artifacts;
+mod doctor;
+mod examples;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the other test programs use the rest")]
 #[path = "../cli/fixture.rs"]
 mod fixture;
 mod history;
 mod presets;
 mod project;
+mod receipts;
 mod results;
 mod scripts;
 mod secrets;

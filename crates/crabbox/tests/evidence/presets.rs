@@ -86,7 +86,11 @@ fn a_box_that_lacks_what_the_profile_needs_runs_nothing() {
         ".crabbox.yaml",
         "profiles: {ci: {doctor: {enabled: true, tools: [sh, 'no such'], minDiskGB: 99999999}}}",
     );
-    app.run(&["--profile", "ci"], "echo started").exits(7).prints("").says("needs no such").says("99999999 GB");
+    app.run(&["--profile", "ci"], "echo started")
+        .exits(7)
+        .prints("")
+        .says("error: the profile needs no such")
+        .says("99999999 GB");
     let report = app.crabbox(&["doctor", "--profile", "ci"]).exits(1).stdout;
     assert!(report.lines().any(|line| line.starts_with("failed  profile ") && line.contains("no such")), "{report}");
 }

@@ -1,24 +1,8 @@
-//! `init`, `doctor`, completions and man pages.
+//! `init`, completions and man pages.
 
-use crabbox_testbed::Checkout;
-use serde_json::Value;
-
+use crate::column;
+use crate::doctor::check;
 use crate::fixture::{Mode, json};
-use crate::{column, latest};
-
-#[track_caller]
-fn check(app: &Checkout, flags: &[&str], code: i32, name: &str) -> Value {
-    let report: Value =
-        serde_json::from_slice(&app.crabbox(&[&["doctor", "--json"], flags].concat()).exits(code).bytes).unwrap();
-    assert_eq!(report["ok"], code == 0);
-    report["checks"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|check| check["check"] == name)
-        .unwrap_or_else(|| panic!("{report}"))
-        .clone()
-}
 
 #[test]
 fn init_fits_the_project() {
@@ -71,44 +55,6 @@ fn dependencies_outside_the_checkout_are_named() {
     let outcome = app.crabbox(&["init"]).succeeds().says("crates/a/Cargo.toml depends on ../../../lib,");
     assert_eq!(outcome.says("on ../ui,").says("on ../mod,").stderr.matches("warning").count(), 3);
     assert_eq!(check(&app, &[], 0, "dependencies")["status"], "warning");
-}
-
-#[test]
-fn doctor_measures_the_link_and_leaves_no_lease() {
-    let (_bed, app) = Mode::Ssh.app();
-    let link = check(&app, &[], 0, "link");
-    assert!(
-        ["roundTripMs", "bytesPerSecond"].iter().all(|name| link["details"][name]
-            .as_str()
-            .unwrap()
-            .parse::<f64>()
-            .unwrap()
-            > 0.0)
-    );
-    let report = app.sh("crabbox doctor");
-    for name in ["config", "checkout", "state", "history", "keeper", "box", "detach"] {
-        assert!(report.lines().any(|line| line.starts_with(&format!("ok      {name} "))), "{name}: {report}");
-    }
-    assert!(report.contains("sandbox") && report.contains(".config/crabbox/state"), "{report}");
-    assert_eq!(json(&app, &["list"]), serde_json::json!([]));
-
-    app.run(&["--provider", "local", "--keep"], "true").succeeds();
-    assert_eq!(json(&app, &["doctor", "--from-run", latest(&app)["id"].as_str().unwrap()])["provider"], "local");
-}
-
-#[test]
-fn each_failed_check_comes_with_its_fix() {
-    let (bed, app) = Mode::Local.app();
-    let fix = |app: &Checkout, flags: &[&str], code, name| {
-        check(app, flags, code, name)["details"]["fix"].as_str().unwrap().to_owned()
-    };
-    assert!(fix(&app, &["--host", "nowhere"], 1, "box").contains("ssh"));
-    assert!(fix(&app, &["--id", "absent"], 1, "box").contains("crabbox list"));
-    assert!(fix(&app.with_env("XDG_STATE_HOME", "/dev/null"), &[], 1, "state").contains("XDG_STATE_HOME"));
-    assert!(fix(&app.with_env("CRABBOX_NO_KEEPER", "1"), &[], 0, "keeper").contains("CRABBOX_NO_KEEPER"));
-    assert!(fix(bed.root(), &[], 1, "checkout").contains("git"));
-    app.write(".crabbox.yaml", "env: {allow: [HOME]}");
-    assert!(fix(&app, &[], 1, "config").contains("crabbox trust"));
 }
 
 #[test]

@@ -69,3 +69,11 @@ fn a_box_that_folds_case_names_both_paths_of_a_collision() {
     let error = outcome.stderr.split_once("error: ").unwrap_or_default().1;
     assert!(error.contains("Util.rs") && error.contains("util.rs"), "{error}");
 }
+
+#[test]
+fn a_name_that_the_box_cannot_store_is_named() {
+    let bed = Mode::Local.bed();
+    bed.repo("app", r#"put "$(printf 'not-utf8-\377')""#);
+    let outcome = with_folding(&bed, "export CRABBOX_WORK_ROOT=$PWD/folded/work; cd app; crabbox run -- echo ran");
+    outcome.fails(6, &["not-utf8-"]).prints("");
+}

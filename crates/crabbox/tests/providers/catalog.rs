@@ -21,6 +21,8 @@ fn every_provider_is_listed_and_syncs() {
 
     let chosen = |filters| bed.root().sh(&format!("crabbox providers {filters} | cut -d ' ' -f 1 | xargs"));
     assert_eq!(chosen("--kind container --kind Cloud --feature classes --target linux"), "kubernetes hetzner aws\n");
+    assert_eq!(chosen("--reachability ssh --workspace temporary --evidence results,proof"), "hetzner aws\n");
+    assert_eq!(chosen("--runtime vm,machine --lifecycle self-deleting"), "aws\n");
     assert_eq!(json(bed.root(), &["providers", "describe", "docker"])["provider"], "local-container");
     assert_eq!(json(bed.root(), &["providers", "filters"])["kind"], json!(["cloud", "container", "host"]));
     let sizes = bed.root().sh("crabbox providers sizes | grep standard | tr -s ' '");
@@ -52,6 +54,8 @@ fn what_no_provider_has_is_refused_by_name() {
         ("warmup --network tailscale", "--network"),
         ("warmup --network public", "--network"),
         ("warmup --pond a", "--pond"),
+        ("ssh mine --show-secret", "holds no secret"),
+        ("doctor --prepare-check", "--prepare-check is not supported"),
         ("run --expose 80 true", "--expose"),
         ("run --cache-volume k:/p true", "--cache-volume"),
     ] {

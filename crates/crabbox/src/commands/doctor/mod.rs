@@ -137,6 +137,7 @@ impl Report {
         let chosen = choose_box(app, args);
         self.provider = chosen.as_ref().map_or("", |held| held.provider.name());
         let address = chosen.as_ref().ok().filter(|held| held.provider.name() != "local").map(Held::endpoint);
+        chosen.iter().for_each(|held| self.hydration(held));
         // A box is not made just to be looked at, since it may be billed.
         if let Some(held) = chosen.as_ref().ok().filter(|held| held.is_new && held.is_made()) {
             self.add_provider(held.provider, held.provider.check(held.app.context()));
@@ -178,6 +179,17 @@ impl Report {
             held.release(false).unwrap_or_else(output::warn);
         }
         address
+    }
+
+    fn hydration(&mut self, held: &Held) {
+        let Some(workflow) = held.app.config.get(&keys::ACTIONS_WORKFLOW) else { return };
+        match run::planned_hydration(&held.app).map(|planned| planned.map(|hydration| hydration.check(held).map(drop)))
+        {
+            Err(failure) => self.add("failed", "hydration", failure.message, failure.hint),
+            // A workspace that is hydrated already does without.
+            Ok(Some(Err(failure))) => self.add("warning", "hydration", failure.message, failure.hint),
+            Ok(_) => self.pass("hydration", format!("the set-up steps of {workflow} can run")),
+        }
     }
 
     fn sandbox(&mut self, app: &App, address: Option<String>) {

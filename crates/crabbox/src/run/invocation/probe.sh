@@ -25,7 +25,7 @@ version() {
 }
 
 lacks() {
-  printf 'profile needs %s\n' "$1"
+  printf 'error: the profile needs %s\n' "$1"
   failed=1
 }
 
