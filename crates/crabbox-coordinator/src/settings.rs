@@ -43,6 +43,7 @@ pub struct Retention {
 impl Settings {
     pub fn read(variables: &BTreeMap<OsString, OsString>) -> Result<Self> {
         let from = Variables(variables);
+        from.refuse_github_login()?;
         let advice = "make one with `openssl rand -hex 32`";
         let token = |name| from.read(name, token).map_err(|failure| failure.hint(advice));
         let missing = || FailureKind::Usage.because("CRABBOX_ADMIN_TOKEN is not set").hint(advice);
@@ -90,6 +91,18 @@ impl Variables<'_> {
         let whole = self.read(name, String::parse)?.unwrap_or_default();
         let items = whole.split(',').filter_map(|item| text::nonempty(item.trim()));
         items.map(|item| parse(item).map_err(|expected| invalid(name, &format!("a list, each {expected}")))).collect()
+    }
+
+    /// An operator who sets these expects them to decide who gets in.
+    fn refuse_github_login(&self) -> Result<()> {
+        let names = "SESSION_SECRET GITHUB_CLIENT_ID GITHUB_CLIENT_SECRET GITHUB_ALLOWED_ORGS GITHUB_ALLOWED_TEAMS";
+        for name in names.split(' ') {
+            if self.read(name, String::parse)?.is_some() {
+                let refusal = invalid(name, "unset, since this coordinator has no GitHub login");
+                return Err(refusal.hint("give each user a token with `crabbox admin token issue`"));
+            }
+        }
+        Ok(())
     }
 
     fn budget(&self) -> Result<Budget> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use crabbox_client::{Access, Program, Source, source_failure};
-use crabbox_config::{Approval, Config, Key, Loaded, Places, Repository, Value, keys};
+use crabbox_config::{Approval, Config, Key, Layer, Loaded, Places, Repository, Value, keys};
 use crabbox_providers::{Context, Store};
 use crabbox_source::{Amount, CloneSettings, GitEnvironment, Limits, Line, Location, Seed, Settings};
 use crabbox_tree::{Digest, sys};
@@ -84,9 +84,14 @@ impl App {
         Ok((Self { around, program, config, root, is_lasting: false, shard: None, borrowed_workspace: None }, approval))
     }
 
-    /// With the config as it is now.
+    /// With the config as it is now, and the one flag that chooses what is synced.
     pub fn reload(&self) -> Result<Self> {
-        Ok(Self { is_lasting: self.is_lasting, ..Self::load(self.program.clone())? })
+        let (mut app, seed) = (Self::load(self.program.clone())?, &keys::SYNC_GIT_SEED_SOURCE);
+        if self.config.layer(seed) == Layer::Flag {
+            let source = if self.config.get(seed) == keys::SeedSource::Local { "local" } else { "origin" };
+            app.config.set(seed, source, Layer::Flag, "--git-seed-source")?;
+        }
+        Ok(Self { is_lasting: self.is_lasting, ..app })
     }
 
     pub fn root(&self) -> Result<&Path> {

@@ -10,7 +10,10 @@ use crate::output;
 
 /// Print a shell's completion script
 #[derive(Args)]
-#[command(after_help = "Example:\n  crab completions bash >~/.local/share/bash-completion/completions/crab")]
+#[command(after_help = "\
+Example:
+  mkdir -p ~/.local/share/bash-completion/completions
+  crab completions bash >~/.local/share/bash-completion/completions/crab")]
 pub struct Completions {
     #[arg(ignore_case = true)]
     shell: clap_complete::Shell,

@@ -59,12 +59,13 @@ struct Group {
 }
 
 /// Returns the exit code.
-pub fn shard(app: App, mut args: ShardArgs) -> Result<u8> {
+pub fn shard(mut app: App, mut args: ShardArgs) -> Result<u8> {
     let started = Instant::now();
     if let Some(most) = app.config.get(&keys::SHARD_MAX_COUNT).filter(|most| (1..args.count.into()).contains(most)) {
         let message = format!("--count {} is more than shard.maxCount, which is {most}", args.count);
         return Err(FailureKind::Usage.because(message).hint("use fewer shards, or raise that setting"));
     }
+    args.run.seed.apply(&mut app.config)?;
     // A preset leaves these for each shard to fill.
     let flags = &mut args.run.invocation;
     if flags.preset.is_some() {

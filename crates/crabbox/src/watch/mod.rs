@@ -24,7 +24,7 @@ pub const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The flags of `run` that make no sense in a session.
 pub const REJECTED: &str = "pool pool-return pool-compatibility-key \
-    git-seed-source sync-only no-sync apply-local-patch fresh-pr script script-stdin stop-after \
+    sync-only no-sync apply-local-patch fresh-pr script script-stdin stop-after \
     lease-output keep-on-failure capture-stdout capture-stderr download emit-proof proof-template \
     attest attest-key label detach live";
 
@@ -56,7 +56,8 @@ struct Session<'a> {
 
 /// Returns the exit code, which is 0 after Ctrl-C and after the idle time.
 pub fn watch(app: App, args: &WatchArgs) -> Result<u8> {
-    let app = App { is_lasting: true, ..app };
+    let mut app = App { is_lasting: true, ..app };
+    args.run.seed.apply(&mut app.config)?;
     run::check(&app, &args.run)?;
     let (forwards, (wakes, inbox)) = (Forwards::listen(&args.run.forward)?, mpsc::channel());
     let (root, is_quiet) = (app.root()?.to_owned(), args.run.quiet || app.around.switch("CRABBOX_QUIET")?);

@@ -262,7 +262,7 @@ fn clear_empties_the_terminal_before_each_run() {
 #[test]
 fn flags_that_do_not_fit_a_session_are_refused_before_any_lease() {
     let (_bed, app) = Mode::Local.app();
-    let rejected = "pool pool-return git-seed-source sync-only no-sync apply-local-patch fresh-pr script script-stdin stop-after lease-output \
+    let rejected = "pool pool-return sync-only no-sync apply-local-patch fresh-pr script script-stdin stop-after lease-output \
         keep-on-failure capture-stdout capture-stderr download emit-proof proof-template label detach live";
     for flag in rejected.split(' ').map(|name| format!("--{name}")) {
         start(&app, &[&flag], SHOW).finish().fails(2, &[&flag]);

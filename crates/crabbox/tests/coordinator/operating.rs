@@ -24,6 +24,8 @@ fn bad_settings_stop_it_from_starting() {
         ("CRABBOX_COST_RATES_JSON", r#"{"ccx13": 1}"#),
         ("CRABBOX_TRUSTED_PROXIES", "10.0.0.0/8, proxy"),
         ("CRABBOX_RATE_LIMIT", "0"),
+        ("CRABBOX_GITHUB_ALLOWED_ORGS", "acme"),
+        ("CRABBOX_SESSION_SECRET", "sesame"),
     ];
     for (name, value) in bad {
         root.with_env(name, value).crabbox(&SERVE).fails(2, &[name]).omits("sesame").omits(&ADMIN_TOKEN[..31]);

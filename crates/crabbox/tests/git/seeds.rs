@@ -1,9 +1,9 @@
 //! Filling an empty box from origin, or with the whole history.
 
-use crabbox_testbed::{Checkout, Outcome, Testbed, noise};
+use crabbox_testbed::{Checkout, Outcome, Testbed, noise, wait_until};
 
 use crate::answers::{HISTORY, QUESTIONS, assert_git_agrees, assert_same, has_run, places_holding, project};
-use crate::fixture::{MIB, Mode, USER_CONFIG, assert_syncs, json};
+use crate::fixture::{MIB, Mode, USER_CONFIG, assert_syncs, json, paused_run};
 use crate::forge::{CREDENTIALS, Forge};
 
 const SIZE: usize = 32 * MIB;
@@ -117,6 +117,33 @@ fn a_local_seed_sends_the_whole_history() {
         app.sh("git commit -qam later");
         assert_same(&app, &LOCAL, &script);
     }
+}
+
+#[test]
+fn a_local_seed_holds_for_shards_and_for_every_sync_of_a_session() {
+    let (_bed, app) = Mode::Local.app();
+    app.sh("git commit -q --allow-empty -m second");
+    let script = r#"echo "$(cat seen) shallow=$(git rev-parse --is-shallow-repository)""#;
+    let start = |command: &[&str]| app.spawn(&[command, &LOCAL, &["--", script]].concat());
+    app.write("seen", "one");
+    assert_eq!(app.output(script), "one shallow=true\n");
+    start(&["shard", "--count", "1"]).finish().succeeds().prints("[1/1] one shallow=false\n");
+
+    let watch = start(&["watch"]);
+    watch.await_output("one shallow=false");
+    app.write("seen", "two");
+    watch.await_output("two shallow=false");
+    watch.interrupt();
+    watch.wait().succeeds();
+
+    let workspace = app.sync();
+    let live = paused_run(&app, &[&["--live"], &LOCAL[..]].concat(), "", script);
+    // The second edit shows that the first one's sync has ended.
+    for text in ["three", "four"] {
+        app.write("seen", text);
+        wait_until("the edit arrives", || workspace.sh("cat seen") == text);
+    }
+    live.finish().succeeds().prints("four shallow=false\n");
 }
 
 #[test]
