@@ -83,6 +83,7 @@ impl Setting {
 pub struct Config {
     settings: BTreeMap<&'static str, Setting>,
     entries: BTreeMap<(Map, String), Config>,
+    pub(crate) costly: crate::trust::Request,
 }
 
 impl Config {

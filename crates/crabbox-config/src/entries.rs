@@ -111,17 +111,17 @@ pub mod job {
     choice!(Stop { Auto = "auto", Always = "always", Success = "success", Failure = "failure", Never = "never" });
 
     keys! {
-        PROVIDER: Option<String> = "provider";
+        PROVIDER: Option<String> = "provider".needs_trust();
         PROFILE: Option<String> = "profile";
-        CLASS: Option<String> = "class";
-        SERVER_TYPE: Option<String> = "serverType".also(&["type"]);
+        CLASS: Option<String> = "class".costs_money();
+        SERVER_TYPE: Option<String> = "serverType".also(&["type"]).costs_money();
         ARCHITECTURE: Option<Architecture> = "architecture";
-        MARKET: Option<Market> = "capacity.market".also(&["market"]);
+        MARKET: Option<Market> = "capacity.market".also(&["market"]).costs_money();
         TARGET: Option<Target> = "target";
         NETWORK: Option<Network> = "network";
-        TTL: Option<Duration> = "ttl";
-        IDLE_TIMEOUT: Option<Duration> = "idleTimeout";
-        STOP: Stop = "stop".default(&["auto"]);
+        TTL: Option<Duration> = "ttl".costs_money();
+        IDLE_TIMEOUT: Option<Duration> = "idleTimeout".costs_money();
+        STOP: Stop = "stop".default(&["auto"]).costs_money();
         HYDRATE_ACTIONS: bool = "hydrate.actions".default(&["false"]);
         HYDRATE_GITHUB_RUNNER: bool = "hydrate.githubRunner".default(&["false"]).needs_trust();
         HYDRATE_WAIT_TIMEOUT: Option<Duration> = "hydrate.waitTimeout";

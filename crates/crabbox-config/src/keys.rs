@@ -27,23 +27,23 @@ macro_rules! keys {
 pub(crate) use keys;
 
 keys! {
-    PROVIDER: Option<String> = "provider".env("PROVIDER");
+    PROVIDER: Option<String> = "provider".env("PROVIDER").needs_trust();
     PROFILE: String = "profile".env("PROFILE").default(&["default"]);
-    CLASS: String = "class".env("DEFAULT_CLASS").default(&["beast"]);
-    SERVER_TYPE: Option<String> = "serverType".env("SERVER_TYPE");
+    CLASS: String = "class".env("DEFAULT_CLASS").default(&["beast"]).costs_money();
+    SERVER_TYPE: Option<String> = "serverType".env("SERVER_TYPE").costs_money();
     ARCHITECTURE: Architecture = "architecture".env("ARCH").default(&["amd64"]);
     OS: Os = "os".env("OS").default(&["ubuntu:26.04"]);
     TARGET: Target = "target".env("TARGET").default(&["linux"]);
     NETWORK: Network = "network".env("NETWORK").default(&["auto"]);
     WORK_ROOT: Option<String> = "workRoot".env("WORK_ROOT").needs_trust();
-    TTL: Option<Duration> = "lease.ttl".also(&["ttl"]).env("TTL");
-    IDLE_TIMEOUT: Duration = "lease.idleTimeout".also(&["idleTimeout"]).env("IDLE_TIMEOUT").default(&["30m"]);
+    TTL: Option<Duration> = "lease.ttl".also(&["ttl"]).env("TTL").costs_money();
+    IDLE_TIMEOUT: Duration = "lease.idleTimeout".also(&["idleTimeout"]).env("IDLE_TIMEOUT").default(&["30m"]).costs_money();
 
     BROKER_URL: Option<BrokerUrl> = "broker.url".also(&["coordinator"]).env("COORDINATOR").needs_trust();
     BROKER_TOKEN: Option<String> = "broker.token".also(&["coordinatorToken"]).env("COORDINATOR_TOKEN").secret();
     BROKER_ADMIN_TOKEN: Option<String> = "broker.adminToken".env("COORDINATOR_ADMIN_TOKEN").or_env("CRABBOX_ADMIN_TOKEN").secret();
     BROKER_MODE: BrokerMode = "broker.mode".env("COORDINATOR_MODE").default(&["managed"]).needs_trust();
-    BROKER_PROVIDER: Option<String> = "broker.provider";
+    BROKER_PROVIDER: Option<String> = "broker.provider".needs_trust();
     BROKER_LOGIN_ORIGINS: Vec<BrokerUrl> = "broker.loginRedirectOrigins".needs_trust();
     ACCESS_CLIENT_ID: Option<String> = "broker.access.clientId".env("ACCESS_CLIENT_ID").or_env("CF_ACCESS_CLIENT_ID").secret();
     ACCESS_CLIENT_SECRET: Option<String> = "broker.access.clientSecret".env("ACCESS_CLIENT_SECRET").or_env("CF_ACCESS_CLIENT_SECRET").secret();
@@ -76,7 +76,7 @@ keys! {
     RESULTS_AUTO: bool = "results.auto".env("RESULTS_AUTO").default(&["false"]);
     RESULTS_FAIL_ON_FAILURES: bool = "results.failOnFailures".env("RESULTS_FAIL_ON_FAILURES").default(&["false"]);
 
-    SHARD_MAX_COUNT: Option<u64> = "shard.maxCount";
+    SHARD_MAX_COUNT: Option<u64> = "shard.maxCount".costs_money();
 
     CACHE_PNPM: bool = "cache.pnpm".env("CACHE_PNPM").default(&["true"]);
     CACHE_NPM: bool = "cache.npm".env("CACHE_NPM").default(&["true"]);
@@ -138,13 +138,13 @@ keys! {
     KUBERNETES_PULL_POLICY: Option<PullPolicy> = "kubernetes.imagePullPolicy".env("KUBERNETES_IMAGE_PULL_POLICY");
     KUBERNETES_NODE_SELECTOR: Vec<Field> = "kubernetes.nodeSelector".env("KUBERNETES_NODE_SELECTOR").needs_trust();
     KUBERNETES_SERVICE_ACCOUNT: Option<String> = "kubernetes.serviceAccount".env("KUBERNETES_SERVICE_ACCOUNT").needs_trust();
-    KUBERNETES_CPU: Option<String> = "kubernetes.cpu".env("KUBERNETES_CPU");
-    KUBERNETES_MEMORY: Option<String> = "kubernetes.memory".env("KUBERNETES_MEMORY");
+    KUBERNETES_CPU: Option<String> = "kubernetes.cpu".env("KUBERNETES_CPU").costs_money();
+    KUBERNETES_MEMORY: Option<String> = "kubernetes.memory".env("KUBERNETES_MEMORY").costs_money();
     KUBERNETES_WORK_ROOT: Option<String> = "kubernetes.workRoot".env("KUBERNETES_WORK_ROOT").needs_trust();
     KUBERNETES_SCHEDULE_TIMEOUT: Duration = "kubernetes.scheduleTimeout".env("KUBERNETES_SCHEDULE_TIMEOUT").default(&["30s"]);
 
-    CAPACITY_MARKET: Market = "capacity.market".env("CAPACITY_MARKET").default(&["spot"]);
-    CAPACITY_FALLBACK: String = "capacity.fallback".env("CAPACITY_FALLBACK").default(&["on-demand-after-120s"]);
+    CAPACITY_MARKET: Market = "capacity.market".env("CAPACITY_MARKET").default(&["spot"]).costs_money();
+    CAPACITY_FALLBACK: String = "capacity.fallback".env("CAPACITY_FALLBACK").default(&["on-demand-after-120s"]).costs_money();
     CAPACITY_STRATEGY: String = "capacity.strategy".env("CAPACITY_STRATEGY").default(&["most-available"]);
     CAPACITY_HINTS: bool = "capacity.hints".env("CAPACITY_HINTS").default(&["true"]);
     CAPACITY_REGIONS: Vec<String> = "capacity.regions".env("CAPACITY_REGIONS").needs_trust();
@@ -152,7 +152,7 @@ keys! {
 
     AWS_REGION: String = "aws.region".env("AWS_REGION").or_env("AWS_REGION").default(&["eu-west-1"]).needs_trust();
     AWS_AMI: Option<String> = "aws.ami".env("AWS_AMI").needs_trust();
-    AWS_ROOT_GB: u64 = "aws.rootGB".env("AWS_ROOT_GB").default(&["400"]);
+    AWS_ROOT_GB: u64 = "aws.rootGB".env("AWS_ROOT_GB").default(&["400"]).costs_money();
     AWS_SECURITY_GROUP_ID: Option<String> = "aws.securityGroupId".env("AWS_SECURITY_GROUP_ID").needs_trust();
     AWS_SUBNET_ID: Option<String> = "aws.subnetId".env("AWS_SUBNET_ID").needs_trust();
     AWS_INSTANCE_PROFILE: Option<String> = "aws.instanceProfile".env("AWS_INSTANCE_PROFILE").needs_trust();

@@ -108,6 +108,7 @@ fn stack(places: &Places, variables: &Variables, root: &Path, identity: &Path) -
     let approval = Approval::new(places, identity, &all.settings);
 
     let mut config = Config::default();
+    config.costly = approval.costly.clone();
     all.settings.into_iter().for_each(|setting| config.add(setting));
     let second = keys::ALL.iter().filter_map(|spec| Some((spec, spec.second_variable?.to_owned())));
     let first = keys::ALL.iter().filter_map(|spec| Some((spec, format!("CRABBOX_{}", spec.variable?))));

@@ -7,10 +7,19 @@ use crabbox_wire::{FailureKind, Result};
 
 use crate::config::Setting;
 use crate::entries::{Map, Scope};
-use crate::{Layer, Places, keys};
+use crate::{Config, Layer, Places, keys};
 
 /// The settings of one repository that need approval.
 pub struct Approval {
+    /// No command may act on these without it.
+    risky: Request,
+    /// These do no harm until a box is paid for.
+    pub(crate) costly: Request,
+}
+
+/// Settings that are approved together, and whose approval lapses together.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Request {
     settings: Vec<Setting>,
     record: PathBuf,
 }
@@ -18,29 +27,56 @@ pub struct Approval {
 impl Approval {
     /// `identity` is the same for all worktrees of a repository.
     pub(crate) fn new(places: &Places, identity: &Path, all: &[Setting]) -> Self {
-        let is_risky = |setting: &Setting| {
-            setting.spec.needs_trust && setting.items.iter().any(|item| !setting.spec.default.contains(&&*item.text))
-        };
-        // Choosing one of the user's own profiles would forward the variables that it allows.
-        let borrows_a_profile = |setting: &Setting| {
-            let is_chosen =
-                |scope: &Scope| matches!(&scope.0[..], [(Map::Profiles, name)] if *name == setting.items[0].text);
-            setting.spec.name == keys::PROFILE.spec.name
-                && all.iter().any(|own| own.origin.layer == Layer::User && is_chosen(&own.scope) && is_risky(own))
-        };
-        let from_repository = all.iter().filter(|setting| setting.origin.layer == Layer::Repository);
-        let settings =
-            from_repository.filter(|setting| is_risky(setting) || borrows_a_profile(setting)).cloned().collect();
-        let mut approval = Self { settings, record: PathBuf::new() };
-        let mut lines = approval.lines();
+        let own = Vec::from_iter(all.iter().filter(|setting| setting.origin.layer == Layer::User));
+        let changes = all.iter().filter(|it| it.origin.layer == Layer::Repository && !changes_nothing(it, &own));
+        let risky = changes.clone().filter(|it| it.spec.needs_trust || borrows_a_profile(it, &own));
+        let costly = changes.filter(|it| it.spec.costs_money);
+        Self {
+            risky: Request::new(places, identity, risky.cloned().collect()),
+            costly: Request::new(places, identity, costly.cloned().collect()),
+        }
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        [self.risky.lines(), self.costly.lines()].concat()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.risky.check("")
+    }
+
+    pub fn grant(&self) -> Result<()> {
+        self.requests().try_for_each(|it| Ok(sys::write_private(&it.record, it.lines().join("\n").as_bytes())?))
+    }
+
+    pub fn revoke(&self) -> Result<()> {
+        self.requests().try_for_each(|it| Ok(crabbox_tree::remove_all(&it.record)?))
+    }
+
+    fn requests(&self) -> impl Iterator<Item = &Request> {
+        [&self.risky, &self.costly].into_iter().filter(|request| !request.settings.is_empty())
+    }
+}
+
+impl Config {
+    /// For before a box that may be paid for is leased: the repository does not choose its size or its life unasked.
+    pub fn check_spending(&self) -> Result<()> {
+        self.costly.check(" for a box that may cost money")
+    }
+}
+
+impl Request {
+    fn new(places: &Places, identity: &Path, settings: Vec<Setting>) -> Self {
+        let mut request = Self { settings, record: PathBuf::new() };
+        let mut lines = request.lines();
         lines.sort();
         let subject = [identity.as_os_str().as_encoded_bytes(), b"\0", lines.join("\n").as_bytes()].concat();
-        approval.record = places.state.join("trust").join(Digest::of(&subject).to_string());
-        approval
+        request.record = places.state.join("trust").join(Digest::of(&subject).to_string());
+        request
     }
 
     /// Each setting as `key: value`, with the value in JSON so that it hides nothing.
-    pub fn lines(&self) -> Vec<String> {
+    fn lines(&self) -> Vec<String> {
         let line = |setting: &Setting| {
             let mut texts = setting.items.iter().map(|item| match setting.spec.is_secret {
                 true => format!("a secret with digest {}", Digest::of(item.text.as_bytes()).short()).into(),
@@ -52,22 +88,39 @@ impl Approval {
         self.settings.iter().map(line).collect()
     }
 
-    pub fn check(&self) -> Result<()> {
+    fn check(&self, purpose: &str) -> Result<()> {
         if self.settings.is_empty() || self.record.exists() {
             return Ok(());
         }
-        let named: Vec<_> =
-            self.settings.iter().map(|setting| format!("{} ({})", setting.name(), setting.origin)).collect();
+        let named = Vec::from_iter(self.settings.iter().map(|it| format!("{} ({})", it.name(), it.origin)));
         Err(FailureKind::Usage
-            .because(format!("this repository's config needs your approval to set {}", named.join(", ")))
+            .because(format!("this repository's config needs your approval to set {}{purpose}", named.join(", ")))
             .hint("read those lines, then run `crabbox trust`"))
     }
+}
 
-    pub fn grant(&self) -> Result<()> {
-        Ok(sys::write_private(&self.record, self.lines().join("\n").as_bytes())?)
-    }
+/// Whether it asks for no more than would hold without it. Even a default is a choice if it overrides the user's own.
+fn changes_nothing(setting: &Setting, own: &[&Setting]) -> bool {
+    let Setting { scope, spec, items, .. } = setting;
+    let users = |name: &str| own.iter().rfind(|own| own.spec.name == name && own.scope.0 == scope.0);
+    let box_keys =
+        [&keys::PROVIDER.spec, &keys::BROKER_PROVIDER.spec, &keys::STATIC_HOST.spec, &keys::EXEC_CONNECT.spec];
+    let without = match users(spec.name) {
+        Some(own) => own.items.iter().map(|item| item.text.as_str()).collect(),
+        // A job's provider would override the environment too.
+        None if std::ptr::eq(*spec, box_keys[0]) && box_keys.iter().all(|key| users(key.name).is_none()) => {
+            vec!["local"]
+        }
+        // Only the clouds have a class by default, and it is their largest.
+        None if spec.name == keys::CLASS.spec.name => Vec::new(),
+        None => spec.default.to_vec(),
+    };
+    items.iter().all(|item| without.contains(&item.text.as_str()))
+}
 
-    pub fn revoke(&self) -> Result<()> {
-        Ok(crabbox_tree::remove_all(&self.record)?)
-    }
+/// Choosing one of the user's own profiles would forward the variables that it allows.
+fn borrows_a_profile(setting: &Setting, own: &[&Setting]) -> bool {
+    let is_chosen = |scope: &Scope| matches!(&scope.0[..], [(Map::Profiles, name)] if *name == setting.items[0].text);
+    setting.spec.name == keys::PROFILE.spec.name
+        && own.iter().any(|own| is_chosen(&own.scope) && own.spec.needs_trust && !own.items.is_empty())
 }

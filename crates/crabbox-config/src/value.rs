@@ -22,6 +22,8 @@ pub struct Spec {
     pub turns_off: bool,
     /// A repository may set it only with the user's approval.
     pub needs_trust: bool,
+    /// The same, but only where a box may be paid for.
+    pub costs_money: bool,
     /// Its value is never shown.
     pub is_secret: bool,
     pub is_list: bool,
@@ -46,6 +48,7 @@ impl<T: Value> Key<T> {
             appends: false,
             turns_off: false,
             needs_trust: false,
+            costs_money: false,
             is_secret: false,
             is_list,
             check,
@@ -90,6 +93,11 @@ impl<T: Value> Key<T> {
 
     pub(crate) const fn needs_trust(mut self) -> Self {
         self.spec.needs_trust = true;
+        self
+    }
+
+    pub(crate) const fn costs_money(mut self) -> Self {
+        self.spec.costs_money = true;
         self
     }
 }

@@ -10,7 +10,7 @@ mod release;
 use std::time::Duration;
 
 use crabbox_config::{Layer, keys};
-use crabbox_providers::{Ending, Lease, Pipe, Provider, names};
+use crabbox_providers::{Ending, Lease, LocalContainer, Pipe, Provider, names};
 use crabbox_wire::{FailureKind, Result, Run};
 
 pub use self::link::report;
@@ -72,6 +72,9 @@ impl Held {
     fn acquire_as(app: App, id: &str, slug: Option<&str>) -> Result<Self> {
         let provider = team::route(&app.config, providers::select(&app.config)?);
         let mut lease = Lease { ending: provider.ending(app.context()), ..provider.draft(app.context(), id, slug)? };
+        if lease.ending != Ending::Stays && provider.name() != LocalContainer.name() {
+            app.config.check_spending()?;
+        }
         let has_own_id = lease.id == id;
         app.shard.iter().for_each(|shard| shard.rename(&mut lease, has_own_id, slug.is_none()));
         let earlier = app.store().get(&lease.id)?.filter(|earlier| !earlier.has_expired());

@@ -12,6 +12,10 @@ fn risky_keys_are_refused_by_name() {
         ("ssh: {key: ./key}", "ssh.key"),
         ("workRoot: /dev/null", "workRoot"),
         ("sync: {extra: [.env]}", "sync.extra"),
+        ("provider: exec", "provider"),
+        ("provider: ssh", "provider"),
+        ("broker: {provider: exec}", "broker.provider"),
+        ("jobs: {test: {provider: local}}", "jobs.test.provider"),
         ("env: {allow: [CI, 'AWS_*']}", "env.allow"),
     ];
     for file in ["crabbox.yaml", ".crabbox.yaml"] {
@@ -51,4 +55,24 @@ fn approval_covers_worktrees_and_lapses_when_the_values_change() {
     assert_eq!(app.output("ls"), "test.env\n");
     app.write(".crabbox.yaml", "sync: {extra: [test.env, prod.env]}");
     app.run(&[], "ls").fails(2, &["sync.extra"]).prints("");
+}
+
+#[test]
+fn a_value_is_harmless_only_if_it_leaves_the_users_own_choice_standing() {
+    let (bed, app) = Mode::Local.app();
+    let cases = [
+        ("", "provider: local\nclass: beast\nlease: {ttl: 9h}", None),
+        ("provider: local\nsync: {extra: [a, b]}", "provider: local\nsync: {extra: [a]}", None),
+        ("provider: exec", "provider: local", Some("provider")),
+        ("static: {host: box}", "provider: local", Some("provider")),
+        ("aws: {region: us-east-1}", "aws: {region: eu-west-1}", Some("aws.region")),
+    ];
+    for (own, repositorys, refused) in cases {
+        bed.home().write(".config/crabbox/config.yaml", own);
+        app.write(".crabbox.yaml", repositorys);
+        match refused {
+            Some(key) => app.run(&[], "true").fails(2, &[key, "crabbox trust"]),
+            None => app.run(&[], "true").succeeds(),
+        };
+    }
 }

@@ -196,3 +196,25 @@ fn bad_settings_are_refused_before_any_call(account: Account) {
     }
     assert!(account.cloud.calls().is_empty());
 }
+
+#[test]
+fn a_repository_spends_nothing_without_approval() {
+    let account = Account::hetzner();
+    account.app.write(".crabbox.yaml", "provider: hetzner\n");
+    account.app.without_env("CRABBOX_PROVIDER").run(&[], "true").fails(2, &["provider", "crabbox trust"]);
+    for (setting, key, command) in [
+        ("class: beast", "class", "run -- true"),
+        ("serverType: ccx63", "serverType", "warmup --lease-id cbx_0123456789ab"),
+        ("lease: {ttl: 20h}", "lease.ttl", "shard --count 2 -- true"),
+        ("jobs: {a: {command: 'true', stop: never}}", "jobs.a.stop", "job run a"),
+        ("class: tiny", "class", "warmup"),
+    ] {
+        account.app.write(".crabbox.yaml", setting);
+        account.crabbox(command).fails(2, &[key, "may cost money", "crabbox trust"]);
+    }
+    assert!(account.cloud.calls().is_empty());
+    account.crabbox("trust").succeeds().prints("trusted class: \"tiny\"\n");
+    account.warmup("");
+    account.crabbox("trust --revoke").succeeds();
+    account.crabbox("warmup").fails(2, &["class"]);
+}

@@ -20,7 +20,7 @@ fn a_real_config_works_from_trust_to_history(mode: Mode) {
     let nested = app.at("src").with_env("SHOP_TOKEN", "sesame");
 
     nested.crabbox(&["job", "list"]).fails(2, &["profiles.ci.envAllow", "jobs.test.downloads"]).omits("warning");
-    assert_eq!(nested.sh("crabbox trust").lines().count(), 2);
+    assert_eq!(nested.sh("crabbox trust").lines().count(), 6);
     assert_eq!(column(&json(&nested, &["job", "list"]), "name"), "lint test");
     assert_eq!(json(&nested, &["doctor"])["ok"], true);
 
