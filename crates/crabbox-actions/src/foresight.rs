@@ -25,6 +25,8 @@ pub struct Foresight {
     pub facts: Facts,
     /// Globs for the files of the checkout that the steps hash or take versions from, and for the local actions.
     pub depends_on: BTreeSet<String>,
+    /// Each `run` step's working directory and script, in that order, with the expressions that are known filled in.
+    pub scripts: Vec<[String; 2]>,
     /// The secrets that the steps read, with the first line that does.
     pub secrets: BTreeMap<String, String>,
     pub(crate) remotes: BTreeSet<Remote>,
@@ -43,8 +45,8 @@ impl Plan {
     pub fn foresee(&self, facts: &Facts, library: &mut dyn Library) -> Result<Foresight> {
         self.refuse_services()?;
         let mut contexts = self.contexts(facts, &[("workspace", WORKSPACE)], &[])?;
-        let (depends_on, secrets, remotes) = Default::default();
-        let found = Foresight { plan: self.clone(), facts: facts.clone(), depends_on, secrets, remotes };
+        let (depends_on, scripts, secrets, remotes) = Default::default();
+        let found = Foresight { plan: self.clone(), facts: facts.clone(), depends_on, scripts, secrets, remotes };
         let mut look = Look { plan: self, facts, library, found, steps: 0 };
         for holder in [&self.workflow.root, &self.job] {
             holder.get("env").into_iter().chain(holder.get("defaults")).try_for_each(|it| look.at(it, &contexts))?;
@@ -94,7 +96,10 @@ impl Look<'_> {
         let text = |node: Option<&Node>| node.and_then(|node| known(&contexts, |scope| scope.text(node)));
         let uses = match &step.task {
             Task::Uses(uses) => uses,
-            Task::Run(_) => {
+            Task::Run(script) => {
+                let usual = self.plan.default("working-directory").filter(|_| depth == 0);
+                let folder = text(step.node.get("working-directory").or(usual)).unwrap_or_default();
+                self.found.scripts.push([folder, text(Some(script)).unwrap_or_else(|| step.written())]);
                 let shell = step.node.get("shell").or(self.plan.default("shell").filter(|_| depth == 0));
                 shell.zip(text(shell)).map(|(node, shell)| shell_words(&shell, &node.place)).transpose()?;
                 return self.at(&step.node, &contexts);

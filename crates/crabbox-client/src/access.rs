@@ -65,6 +65,7 @@ impl Access {
             job,
             changed: Default::default(),
             has_pulled: false,
+            called_off_by: Interrupts::default(),
         })
     }
 

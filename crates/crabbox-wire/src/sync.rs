@@ -43,6 +43,8 @@ pub enum Request {
     Site,
     /// Writes that workspace's set-up, or clears it.
     SetUp(Option<Setup>),
+    /// Asks for a turn at the box's tools, for the set-up with this key. Answered by [`Reply::Done`] or [`Reply::Busy`].
+    ClaimTools(Digest),
     /// Passes this pipe's hold to another run, with no sync. Answered by [`Reply::Done`] before a command starts.
     Next(Then),
     /// Part of a folder for [`Cache::Actions`]. Answered by [`Reply::Done`] if that is whole, else [`Reply::Incomplete`].

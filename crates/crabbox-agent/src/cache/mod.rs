@@ -2,6 +2,7 @@
 
 mod docker;
 mod tools;
+mod turn;
 
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use crabbox_tree::remove_all;
 use crabbox_wire::{Cache, CacheUse, Failure, FailureKind, Result, Variables};
 
 pub use self::tools::point_tools;
+pub use self::turn::Turn;
 use crate::{inventory, setup};
 
 /// The name is ours alone, since a work root may be a home directory, whose `.cache` is the user's.

@@ -59,6 +59,8 @@ struct Agent<'a> {
     /// A sync that has begun, or the answer that its commit will get because it could not.
     round: Option<Result<Transaction, Reply>>,
     hold: Option<Hold>,
+    /// At the box's tools, while a set-up runs.
+    turn: Option<crate::cache::Turn>,
     /// Of the lease that the last sync was for.
     terms: Option<Terms>,
     /// Lasts until the agent is next between requests, with no sync under way.
@@ -68,9 +70,21 @@ struct Agent<'a> {
 
 pub fn serve(launcher: Launcher, work_root: &Path, capture: Option<Capture>) -> io::Result<()> {
     let link = Link::greet()?;
-    let (login, workspace, round, hold, terms, activity) = Default::default();
-    let mut agent =
-        Agent { launcher, work_root, link, capture, login, workspace, round, hold, terms, activity, sweep_due: false };
+    let (login, workspace, round, hold, turn, terms, activity) = Default::default();
+    let mut agent = Agent {
+        launcher,
+        work_root,
+        link,
+        capture,
+        login,
+        workspace,
+        round,
+        hold,
+        turn,
+        terms,
+        activity,
+        sweep_due: false,
+    };
     loop {
         match agent.next_request().and_then(|request| agent.handle(request)) {
             Ok(()) => {}
@@ -126,7 +140,7 @@ impl Agent<'_> {
                 Reply::Done
             }
             (Request::Release, ..) => {
-                self.hold = None;
+                (self.hold, self.turn) = (None, None);
                 return Ok(());
             }
             (Request::Attach(viewer, workspace), ..) => return self.attach(viewer, workspace),
@@ -142,9 +156,8 @@ impl Agent<'_> {
             }
             (Request::Fetch(paths), ..) => return self.fetch(&paths),
             (Request::Site, ..) => Reply::Site(self.site()?.into()),
-            (Request::SetUp(record), ..) => {
-                setup::write(&self.opened()?.layout, record.as_ref()).map(|()| Reply::Done)?
-            }
+            (Request::SetUp(record), ..) => self.set_up(record)?,
+            (Request::ClaimTools(key), ..) => self.claim_tools(key),
             (Request::Next(then), ..) => return self.next(then),
             (Request::Parcel { name, pieces, is_last }, ..) => {
                 self.be_active();

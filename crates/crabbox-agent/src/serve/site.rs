@@ -1,7 +1,7 @@
 //! What surrounds a command: the login environment, the set-up's folders and the caches.
 
-use crabbox_tree::sys;
-use crabbox_wire::{Cache, Reply, Result, Site, Variables};
+use crabbox_tree::{Digest, sys};
+use crabbox_wire::{Cache, Reply, Result, Setup, Site, Variables};
 
 use super::{Agent, End};
 use crate::login::Login;
@@ -24,6 +24,20 @@ impl Agent<'_> {
             variables,
             setup: setup::read(&workspace.layout),
         })
+    }
+
+    pub(super) fn claim_tools(&mut self, key: Digest) -> Reply {
+        self.be_active();
+        self.turn = cache::Turn::take(self.work_root, key);
+        if self.turn.is_some() { Reply::Done } else { Reply::Busy(Vec::new()) }
+    }
+
+    pub(super) fn set_up(&mut self, record: Option<Setup>) -> Result<Reply, End> {
+        setup::write(&self.opened()?.layout, record.as_ref())?;
+        if let Some(record) = record {
+            self.turn.take().into_iter().for_each(|turn| turn.finish(record.key));
+        }
+        Ok(Reply::Done)
     }
 
     /// What a command's own variables are added to.

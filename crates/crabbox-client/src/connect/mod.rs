@@ -11,7 +11,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crabbox_providers::Pipe;
 use crabbox_tree::{Stamp, sys};
@@ -22,6 +22,9 @@ pub use self::pool::Pool;
 use crate::keeper::Caller;
 use crate::session::Watchdog;
 use crate::{Program, Target, askpass};
+
+/// Only a process that hangs, or that has left its stderr to a daemon, takes this long to close it.
+const LAST_WORDS: Duration = Duration::from_secs(4);
 
 pub struct Connection {
     pub to_box: File,
@@ -108,9 +111,11 @@ impl Connection {
         self.is_greeted
     }
 
-    /// What the process has said, once it has ended or a moment has passed.
+    /// What the process has said by the time it closes its stderr.
     pub fn last_words(&self) -> String {
-        let lines = std::iter::from_fn(|| self.lines.recv_timeout(Duration::from_millis(200)).ok()).take(64);
+        let deadline = Instant::now() + LAST_WORDS;
+        let next = || self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
+        let lines = std::iter::from_fn(next).take(64);
         lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("; ")
     }
 

@@ -22,7 +22,7 @@ pub use self::pull::Pulled;
 use crate::connect::Connection;
 use crate::keeper::Keeper;
 use crate::keeper::socket::Return;
-use crate::{Access, Done, Source, SyncJob, Target};
+use crate::{Access, Done, Interrupts, Source, SyncJob, Target};
 
 pub(crate) enum Lender {
     Keeper(UnixStream),
@@ -42,6 +42,7 @@ pub struct Loan {
     /// What the agent said of the workspace when the command ended.
     pub(crate) changed: Changed,
     pub(crate) has_pulled: bool,
+    pub(crate) called_off_by: Interrupts,
 }
 
 /// What a link is like.
@@ -123,6 +124,11 @@ impl Loan {
         }
     }
 
+    /// From now on a signal fails whatever is asked, or is on its way, and the connection is then not used again.
+    pub fn call_off_on(&mut self, interrupts: &Interrupts) {
+        self.called_off_by = interrupts.clone();
+    }
+
     pub fn give_back(mut self) {
         let order = if self.tell(&Request::Release).is_ok() { Return::Keep } else { Return::Lost };
         self.end(order);
@@ -159,10 +165,12 @@ impl Loan {
     }
 
     fn tell(&mut self, request: &Request) -> Result<()> {
+        self.called_off_by.check()?;
         frame::write(&mut self.pipe[0], request).map_err(lost)
     }
 
     fn hear(&mut self) -> Result<Reply> {
+        self.called_off_by.check()?;
         match frame::read(&mut self.pipe[1]).map_err(lost)? {
             Reply::Failed(failure) | Reply::Obstacle(Some(failure)) => Err(failure),
             reply => Ok(reply),

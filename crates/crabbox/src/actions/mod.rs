@@ -7,6 +7,7 @@ mod globs;
 mod library;
 mod machine;
 mod marker;
+mod named;
 mod node;
 mod recipe;
 mod runner;
@@ -72,6 +73,8 @@ enum Way {
 pub struct Begun<'a> {
     checked: Checked<'a>,
     visit: Visit<'a>,
+    /// How long it may wait for the set-ups of other workspaces.
+    pub wait_timeout: Option<Duration>,
 }
 
 pub struct Hydrated {
@@ -97,7 +100,8 @@ impl Hydration {
             None => {
                 let foresight = recipe.plan()?.foresee(&facts::gather(held, recipe, &self.allowed)?, &mut library)?;
                 facts::check_secrets(&foresight, &self.allowed)?;
-                let depends_on = Vec::from_iter(foresight.depends_on.iter().cloned());
+                let named = named::files(app.root()?, &foresight.scripts);
+                let depends_on = Vec::from_iter(foresight.depends_on.iter().cloned().chain(named));
                 (Way::Here(foresight.into()), depends_on)
             }
         };
@@ -122,7 +126,7 @@ impl<'a> Checked<'a> {
             visit.end();
             return Ok(None);
         }
-        Ok(Some(Begun { checked: self, visit }))
+        Ok(Some(Begun { checked: self, visit, wait_timeout: None }))
     }
 }
 
@@ -136,7 +140,8 @@ impl Begun<'_> {
     }
 
     fn steps(&mut self, say: &mut dyn FnMut(&str)) -> Result<(Setup, Hydrated)> {
-        let Self { checked: Checked { hydration: Hydration { recipe, .. }, library, way, .. }, visit } = self;
+        let Self { checked: Checked { hydration: Hydration { recipe, .. }, library, way, .. }, visit, wait_timeout } =
+            self;
         let key = visit.key.expect("the job had set-up inputs");
         let mut setup = Setup { key, variables: Vec::new(), path: Vec::new(), folder: None, env_file: None };
         let foresight = match way {
@@ -145,6 +150,7 @@ impl Begun<'_> {
             }
             Way::Here(foresight) => foresight,
         };
+        visit.claim_tools(key, *wait_timeout, say)?;
         say(&format!("{DIM}hydrating with job {} of {}{DIM:#}", foresight.plan.job().escape_debug(), recipe.path));
         if foresight.plan.writes_marker() {
             marker::remove(visit)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use crabbox_actions::{Ended, Process};
 use crabbox_agent::supervisor::Launch;
@@ -17,6 +18,8 @@ use super::shell::{self, Shell};
 use crate::commands::cache;
 use crate::lease::Held;
 use crate::run;
+
+const ASK_AGAIN: Duration = Duration::from_millis(200);
 
 pub struct Visit<'a> {
     pub held: &'a Held,
@@ -56,6 +59,23 @@ impl<'a> Visit<'a> {
 
     pub fn end(mut self) {
         self.take_loan().into_iter().for_each(Loan::give_back);
+    }
+
+    /// Waits until no other workspace's set-up is in the way.
+    pub fn claim_tools(&mut self, key: Digest, patience: Option<Duration>, say: &mut dyn FnMut(&str)) -> Result<()> {
+        let (started, mut is_silent) = (Instant::now(), true);
+        while self.loan()?.unless_busy(&crabbox_wire::Request::ClaimTools(key))?.is_some() {
+            self.interrupts.check()?;
+            if patience.is_some_and(|patience| started.elapsed() >= patience) {
+                let busy = FailureKind::Remote.because("another workspace on this box is still being hydrated");
+                return Err(busy.caused_by(crabbox_wire::Cause::Timeout).hint("raise --wait-timeout"));
+            }
+            if std::mem::take(&mut is_silent) {
+                say("waiting for the hydration of another workspace, which shares this box's tools");
+            }
+            std::thread::sleep(ASK_AGAIN);
+        }
+        Ok(())
     }
 
     pub fn places(&self) -> crabbox_actions::Site {

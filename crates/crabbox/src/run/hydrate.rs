@@ -63,7 +63,8 @@ impl Turn<'_> {
                     let restless = FailureKind::Remote.because("what the set-up depends on keeps changing");
                     return Err(restless.caused_by(Cause::Unstable).hint("run again once your lock files are at rest"));
                 }
-                Ok(Some(begun)) => {
+                Ok(Some(mut begun)) => {
+                    begun.wait_timeout = job.wait_timeout.map(|most| most.saturating_sub(started.elapsed()));
                     hydrations += 1;
                     self.report_tree(first.tree.filter(|_| hydrations == 1));
                     observed(begun, observers)?;

@@ -182,13 +182,16 @@ impl Turn<'_> {
     }
 
     fn harvest(&self, plan: &Plan, tree: Option<TreeId>, loan: &mut Loan, observers: &mut Observers, code: u8) -> u8 {
-        // A file that is on its way cannot be called off, and may be large.
+        // The loan hears of a signal only between the pieces of a file. A lone run need not wait even for that.
         let is_alone = self.watching.is_none() && self.held.app.shard.is_none();
-        if is_alone && !(plan.wanted.downloads.is_empty() && plan.wanted.artifacts.is_empty()) {
-            self.interrupts.listen(local::give_up);
+        let (wanted, interrupts) = (&plan.wanted, self.interrupts);
+        let has_reports = wanted.finds_reports || !wanted.reports.is_empty();
+        if is_alone && (has_reports || !wanted.downloads.is_empty() || !wanted.artifacts.is_empty()) {
+            interrupts.listen(local::give_up);
         }
+        loan.call_off_on(interrupts);
         let Observers { status, timing, witness } = observers;
-        let code = Harvest { id: self.id, plan, tree, loan, witness, status, timing }.gather(code);
+        let code = Harvest { id: self.id, plan, tree, loan, interrupts, witness, status, timing }.gather(code);
         self.interrupts.listen(|_| {});
         code
     }

@@ -114,3 +114,43 @@ fn watch_and_shard_hydrate_by_themselves() {
     let shards = app.crabbox(&["shard", "--count", "2", "--", "sh", "-c", "echo saw $LOCK"]).succeeds();
     assert_eq!(shards.stdout.matches("saw 3").count(), 2, "{shards:?}");
 }
+
+#[test]
+fn the_scripts_that_steps_call_count() {
+    let steps = format!(
+        "- run: {COUNT}; sh \"$GITHUB_WORKSPACE/ci/setup.sh\" src\n- run: cd inner; ./prepare\n  working-directory: web\n\
+         - run: command -v make || true"
+    );
+    let (bed, app) = with_steps(Mode::Local, &steps);
+    app.write("ci/setup.sh", ". \"$(dirname \"$0\")/lib.sh\"\n# a.txt\n");
+    app.write("ci/lib.sh", "true\n");
+    app.write("web/inner/prepare", "#!/bin/sh\n");
+    app.sh("chmod +x web/inner/prepare; put Makefile");
+    let mut expected = 1;
+    app.output("true");
+    let counting = ["ci/setup.sh", "ci/lib.sh", "web/inner/prepare", "Makefile"];
+    for file in counting.into_iter().chain(["a.txt", "src/lib.rs", "ci/other.sh"]) {
+        app.sh(&format!("echo true >>{file}"));
+        app.output("true");
+        expected += usize::from(counting.contains(&file));
+        assert_eq!(hydrations(&bed), expected, "after a change to {file}");
+    }
+}
+
+tests!([local, ssh]: the_first_shard_to_hydrate_has_the_tool_cache_to_itself);
+
+fn the_first_shard_to_hydrate_has_the_tool_cache_to_itself(mode: Mode) {
+    // The first installs once it is told to. The others end only if they run side by side.
+    let steps = format!(
+        "- run: |\n    {COUNT}\n    if mkdir $RUNNER_TOOL_CACHE/tool; then {}; touch $RUNNER_TOOL_CACHE/tool/whole; exit; fi\n    \
+         test -e $RUNNER_TOOL_CACHE/tool/whole\n    until [ $(wc -l <~/hydrations) = 3 ]; do sleep 0.02; done",
+        until_file("go")
+    );
+    let (bed, app) = with_steps(mode, &steps);
+    let shards = app.spawn(&["shard", "--count", "3", "--", "true"]);
+    shards.await_repeats("waiting for the hydration of another workspace", 2);
+    app.run(&["--wait-timeout", "1s"], "true").fails(7, &["still being hydrated"]);
+    bed.box_home().write("go", "");
+    shards.finish().succeeds();
+    assert_eq!(hydrations(&bed), 3);
+}

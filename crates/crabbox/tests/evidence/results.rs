@@ -1,6 +1,6 @@
 //! Test reports, and the digest of a failed run.
 
-use crabbox_testbed::{Checkout, Testbed};
+use crabbox_testbed::{Checkout, Testbed, wait_until};
 use serde_json::json;
 
 use crate::fixture::{Mode, json, tests};
@@ -89,4 +89,25 @@ fn a_report_that_is_missing_or_bad_is_a_warning_unless_the_run_depends_on_it() {
     }
     app.run(&["--fail-on-test-failures"], "true").fails(2, &["--junit", "--results-auto"]);
     app.run(&["--junit", "../up.xml"], "true").fails(2, &["inside the workspace"]);
+}
+
+#[test]
+fn ctrl_c_ends_the_reading_of_reports() {
+    let (bed, app) = Mode::Ssh.app();
+    // Neither the agent nor the tree is left to travel, so what comes down the link later is a report.
+    app.sync();
+    let script = "for n in 1 2 3 4; do head -c 16000000 /dev/urandom >junit$n.xml; done";
+    bed.link().set_rate(Some(400_000));
+    for command in [&["run"][..], &["shard", "--count", "1"]] {
+        bed.link().take_traffic();
+        let running = app.spawn(&[command, &["--results-auto", "--", "sh", "-c", script]].concat());
+        let mut arrived = 0;
+        wait_until("a report is on its way", || {
+            arrived += bed.link().take_traffic().down;
+            arrived > 1_000_000
+        });
+        running.interrupt();
+        running.wait().exits(130).omits("no JUnit report").omits("cannot read the test reports");
+        bed.link().cut();
+    }
 }

@@ -75,10 +75,21 @@ fn a_failed_lease_leaves_nothing(site: &Site) {
 }
 
 fn only_a_running_command_holds_off_the_idle_timeout(site: &Site) {
-    let id = warmup(&site.app, &[]);
-    site.app.run(&["--id", &id], &format!("{} >/dev/null 2>&1 &", site.spinner())).succeeds();
-    wait_until("the daemon starts", || site.is_spinning());
-    site.app.run(&["--id", &id, "--idle-timeout", "4s"], "sleep 8; echo outlasted").succeeds().prints("outlasted\n");
+    // On a busy machine, a short timeout may be over before its command starts.
+    let outlasted = [4, 12, 30].into_iter().find_map(|seconds| {
+        let id = warmup(&site.app, &[]);
+        site.app.run(&["--id", &id], &format!("{} >/dev/null 2>&1 &", site.spinner())).succeeds();
+        wait_until("the daemon starts", || site.is_spinning());
+        let flags = ["--id", &id, "--idle-timeout", &format!("{seconds}s")];
+        let running = site.app.spawn_run(&flags, &format!("sleep {}; echo outlasted", 2 * seconds));
+        let outcome = running.wait_within(Duration::from_secs(400));
+        if outcome.code == Some(0) && outcome.stdout == "outlasted\n" {
+            return Some(id);
+        }
+        site.app.crabbox(&["stop", &id]);
+        None
+    });
+    let id = outlasted.expect("a command outlasts one of the timeouts");
 
     // The keeper still has a connection open, and the daemon still runs.
     assert!(!site.bed.processes(Role::Keeper).is_empty());

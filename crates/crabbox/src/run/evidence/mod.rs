@@ -7,7 +7,7 @@ mod reports;
 mod wanted;
 mod witness;
 
-use crabbox_client::Loan;
+use crabbox_client::{Interrupts, Loan};
 use crabbox_tree::TreeId;
 use crabbox_wire::{FailureKind, Result, RunId};
 
@@ -25,6 +25,7 @@ pub struct Harvest<'a> {
     /// What the command started on, if there was a sync.
     pub tree: Option<TreeId>,
     pub loan: &'a mut Loan,
+    pub interrupts: &'a Interrupts,
     pub witness: &'a mut Witness,
     pub status: &'a Status,
     pub timing: &'a mut Timing,
@@ -37,6 +38,10 @@ impl Harvest<'_> {
         if code == 0 {
             self.timing.verdict = reports.and_then(|()| self.after_success()).err();
         }
+        if let Some(signal) = self.interrupts.first() {
+            self.timing.verdict = None;
+            return 128 + signal as u8;
+        }
         let code = self.timing.verdict.as_ref().map_or(code, |failure| failure.kind as u8);
         if code != 0 && self.plan.wanted.bundles_failure {
             self.bundle_failure(code).unwrap_or_else(|failure| warn(format_args!("no failure bundle: {failure}")));
@@ -47,6 +52,7 @@ impl Harvest<'_> {
     fn read_reports(&mut self, code: u8) -> Result<()> {
         let wanted = &self.plan.wanted;
         let (results, mut problems) = reports::read(self.loan, wanted, self.id, self.witness.recorder.secrets());
+        self.interrupts.check()?;
         let bad = results.as_ref().map_or(0, crabbox_records::Results::bad);
         if let Some(results) = &results {
             self.status.note(format_args!("test results files={} {}", results.file_count, digest::counts(results)));
