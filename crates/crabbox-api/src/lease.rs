@@ -16,6 +16,13 @@ words! {
     }
 }
 
+impl Lease {
+    /// As its owner's machine, and so its runs, know it.
+    pub fn own_id(&self) -> &str {
+        if self.registered_as.is_empty() { &self.id } else { &self.registered_as }
+    }
+}
+
 impl LeaseState {
     pub fn is_live(self) -> bool {
         matches!(self, Self::Provisioning | Self::Active)
@@ -63,6 +70,8 @@ records! {
         ?provider_metadata: BTreeMap<String, String>,
         /// Its owner made the box and will remove it. The coordinator only lists it.
         ?registered: bool,
+        /// The id that its owner gave, if another user's lease had that already.
+        ?registered_as: String,
         /// When the machine was found to be gone, which is when it stopped costing.
         ?deleted_at: Option<Timestamp>,
         ?hourly_usd: f64 => "hourlyUSD",

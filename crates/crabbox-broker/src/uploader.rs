@@ -1,18 +1,22 @@
 //! Sends what is in an outbox. It keeps nothing that matters in memory, so it can be killed at any moment.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use crabbox_api::{Event, MAX_EVENTS, Run, RunState, Upload, Uploaded};
 use crabbox_records::Entry;
 use crabbox_wire::FailureKind;
 
+use crate::client::PATIENCE;
 use crate::{Client, Outbox, Result, plain};
 
 /// Of output in one request. It fits the coordinator's limit however JSON spells it, and crosses a slow link in time.
 const BATCH_BYTES: usize = 256 << 10;
-/// A connection that worked a moment ago may have died in silence, and is not waited on for longer than this.
+/// A connection that worked a moment ago may have died in silence, so at first it is waited on only this long.
 const BRISK: Duration = Duration::from_secs(3);
+/// While the coordinator gives no answer, it is asked again this often.
+const KNOCK: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Activity {
@@ -28,7 +32,8 @@ pub struct Uploader {
     outbox: Outbox,
     /// Asked again after every failure.
     has_extras: Option<bool>,
-    has_failed: bool,
+    /// Uploads in a row that got no answer in time. Several mean a slow link rather than a dead one.
+    timeouts: u32,
     sent: HashMap<String, Sent>,
 }
 
@@ -41,13 +46,13 @@ struct Sent {
 
 impl Uploader {
     pub fn new(client: Client, outbox: Outbox) -> Self {
-        Self { client, outbox, has_extras: None, has_failed: false, sent: HashMap::new() }
+        Self { client, outbox, has_extras: None, timeouts: 0, sent: HashMap::new() }
     }
 
     /// Sends all that is new.
     pub fn pass(&mut self) -> Result<Activity> {
         let passed = self.send_all();
-        self.has_failed = passed.is_err();
+        self.timeouts = if passed.is_ok() { 0 } else { self.timeouts };
         self.has_extras = self.has_extras.filter(|_| passed.is_ok());
         passed.inspect_err(|error| {
             if error.is_unauthorized() {
@@ -87,12 +92,14 @@ impl Uploader {
         if sent.as_of == now {
             return Ok(if queued.is_live { Activity::Active } else { Activity::Idle });
         }
-        let has_extras = self.has_extras.map_or_else(|| self.client.has_extras(), Ok)?;
+        let has_extras = self.has_extras.map_or_else(|| knock(&self.client), Ok)?;
         self.has_extras = Some(has_extras);
         let ((run, events), cursor) = (queue.sequence(queued), outbox.cursor(id));
         if has_extras && !cursor.exists() {
-            let client = if self.has_failed { self.client.clone() } else { self.client.within(BRISK) };
-            upload(&client, &run, &events, &mut sent.seq)?;
+            let patience = BRISK.saturating_mul(2_u32.saturating_pow(self.timeouts.saturating_sub(1))).min(PATIENCE);
+            let started = Instant::now();
+            upload(&self.client.within(patience), &run, &events, &mut sent.seq)
+                .inspect_err(|_| self.timeouts += u32::from(started.elapsed() >= patience))?;
         } else {
             plain::send(&self.client, &cursor, &run, &events)?;
         }
@@ -102,6 +109,19 @@ impl Uploader {
             outbox.remove(id);
         }
         Ok(Activity::Active)
+    }
+}
+
+/// Asks whether it has the extra routes. A request that hangs is not given up, since the link may only be slow, but
+/// others follow it, and the first answer counts. So an outage's end is noticed at once.
+fn knock(client: &Client) -> Result<bool> {
+    let (answer, first) = mpsc::channel();
+    loop {
+        let (client, answer) = (client.clone(), answer.clone());
+        std::thread::spawn(move || drop(answer.send(client.has_extras())));
+        if let Ok(has_extras) = first.recv_timeout(KNOCK) {
+            return has_extras;
+        }
     }
 }
 

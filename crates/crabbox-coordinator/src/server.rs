@@ -49,7 +49,6 @@ async fn run(app: App, listener: TcpListener, ready: impl FnOnce(SocketAddr)) ->
     if app.store.is_exclusive {
         app.take_over().await.map_err(failed)?;
     }
-    app.await_heartbeats().await.map_err(failed)?;
     let store = if app.store.is_exclusive { "sqlite" } else { "postgres" };
     tracing::info!(%address, store, id = app.store.id, version = env!("CARGO_PKG_VERSION"), "listening");
     if !address.ip().is_loopback() {

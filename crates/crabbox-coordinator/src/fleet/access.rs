@@ -10,21 +10,24 @@ use crabbox_api::{Access, AccessRequest, LeaseState};
 use crabbox_clouds::{AUTHORIZED_KEYS, SOURCES};
 use crabbox_config::keys;
 use crabbox_wire::FailureKind;
+use jiff::Timestamp;
 use ssh_key::certificate::Builder;
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{PrivateKey, PublicKey};
 
 use super::request;
-use crate::rules::{Caller, Held, Order};
+use crate::rules::{Caller, Held, Order, after};
 use crate::{Coordinator, Refusal, Result, text};
 
 /// What a plain key in `authorized_keys` may do.
 const PERMISSIONS: [&str; 4] = ["permit-agent-forwarding", "permit-port-forwarding", "permit-pty", "permit-user-rc"];
 /// A firewall has room for only so many rules.
 const MOST_SOURCES: usize = 24;
+/// In seconds. A certificate cannot be taken back, so a guest or a borrower must keep asking for new ones.
+const GUEST_CERTIFICATE: u64 = 600;
 
 impl Coordinator {
-    /// Opens the box's firewall to where the caller is now, and certifies their key until the lease's TTL ends.
+    /// Opens the box's firewall to where the caller is now, and certifies their key.
     pub async fn access(
         self: &Arc<Self>,
         caller: &Caller,
@@ -109,7 +112,9 @@ fn certify(
     held: &Held,
     made: &crabbox_providers::Lease,
 ) -> ssh_key::Result<String> {
-    let until = held.ttl_ends_at().as_second() as u64;
+    let is_owner = caller.owns(&held.lease.owner);
+    let longest = if is_owner { Timestamp::MAX } else { after(Timestamp::now(), GUEST_CERTIFICATE) };
+    let until = held.ttl_ends_at().min(longest).as_second() as u64;
     let mut certificate = Builder::new(text::random_hex(32), key.key_data().clone(), 0, until)?;
     certificate.key_id(&caller.owner)?.valid_principal(made.address.user.clone().unwrap_or_default())?;
     PERMISSIONS.iter().try_for_each(|permission| certificate.extension(*permission, "").map(drop))?;

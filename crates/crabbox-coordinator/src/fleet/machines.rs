@@ -16,14 +16,12 @@ const RENEWAL: Duration = Duration::from_secs(2);
 /// How long a caller waits for a deletion.
 const PATIENCE: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(100);
-/// Seconds for clients to find that the coordinator is back.
-const RETURN: u64 = 10;
 
 impl Coordinator {
-    /// Starts on the leases whose deadlines have passed.
+    /// Starts on the leases whose deadlines have passed. It takes the writers' lane, whose pulse shows an outage.
     pub async fn sweep(self: &Arc<Self>) -> Result<()> {
         let query = "SELECT id FROM leases WHERE due <= ?1 ORDER BY due LIMIT 500";
-        let due = self.store.read(|sql| Ok(sql.query(query, with![Timestamp::now().as_millisecond()])?));
+        let due = self.store.write(|sql| Ok(sql.query(query, with![Timestamp::now().as_millisecond()])?));
         for row in due.await? {
             self.spawn(self.clone().settle(row.text(0).into()));
         }
@@ -37,19 +35,6 @@ impl Coordinator {
             claimed.try_for_each(|held| leases::save(sql, &Held { busy_until: None, ..held }))
         });
         voided.await
-    }
-
-    /// No heartbeat could arrive while the coordinator was down, so a lease that looks idle may be in use.
-    pub async fn await_heartbeats(&self) -> Result<()> {
-        let reprieved = self.store.write(|sql| {
-            let now = Timestamp::now();
-            let (until, query) = (after(now, RETURN), "SELECT body FROM leases WHERE due <= ?1 AND state = 'active'");
-            sql.records::<Held>(query, with![until.as_millisecond()])?.into_iter().try_for_each(|mut held| {
-                held.reprieve(until, now);
-                leases::save(sql, &held)
-            })
-        });
-        reprieved.await
     }
 
     /// Deletes the machines that carry this coordinator's mark, and that it has no lease for.

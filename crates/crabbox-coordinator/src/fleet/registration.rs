@@ -14,9 +14,15 @@ const LARGEST: usize = 8 << 10;
 
 impl Coordinator {
     pub async fn register(&self, caller: Caller, id: String, given: Lease) -> Result<Lease> {
-        let lease = described(&caller, id, given)?;
+        let mut lease = described(&caller, id, given)?;
         let registered = self.store.write(move |sql| {
-            let (before, now) = (leases::by_id(sql, &lease.id)?, Timestamp::now());
+            let (own, now) = (leases::owned(sql, &caller.owner, &lease.id)?, Timestamp::now());
+            let mut before = own.map_or_else(|| leases::by_id(sql, &lease.id), |own| Ok(Some(own)))?;
+            let is_first = |held: &Held| held.lease.id == lease.id && held.lease.owner == caller.owner;
+            if lease.provider == "ssh" && before.as_ref().is_some_and(|held| held.order.is_none() && !is_first(held)) {
+                (lease.id, lease.registered_as) = (leases::second_id(&caller.owner, &lease.id), lease.id);
+                before = leases::by_id(sql, &lease.id)?;
+            }
             if before.as_ref().is_some_and(|before| before.order.is_some() || before.lease.owner != caller.owner) {
                 return Err(Refusal::conflict("lease_id_conflict", format!("{} is another lease's id", lease.id)));
             }
@@ -68,6 +74,7 @@ fn described(caller: &Caller, id: String, given: Lease) -> Result<Lease> {
         state: LeaseState::Active,
         idle_timeout_seconds: idle.min(LONGEST_LEASE),
         registered: true,
+        registered_as: String::new(),
         deleted_at: None,
         hourly_usd: 0.0,
         share: Default::default(),

@@ -34,6 +34,12 @@ impl Coordinator {
         let (caller, limit) = (caller.clone(), page_size(query.limit, 50));
         let found = self.store.read(move |sql| {
             let (lease, owner, org) = (text::nonempty(&query.lease_id), owner.as_deref(), org.as_deref());
+            let renamed = lease.map(|id| leases::by_id(sql, id)).transpose()?.flatten();
+            let renamed = renamed.filter(|held| held.admits(&caller) && !held.lease.registered_as.is_empty());
+            let (lease, owner) = match &renamed {
+                Some(held) => (Some(held.lease.own_id()), owner.or(Some(&*held.lease.owner))),
+                None => (lease, owner),
+            };
             let filter = Filter { lease, owner, org, repo: None, state: query.state };
             if caller.is_admin {
                 return Ok(tables::runs(sql, &filter, limit)?);
@@ -42,8 +48,8 @@ impl Coordinator {
             let shared = shared
                 .iter()
                 .map(|held| &held.lease)
-                .filter(|shared| lease.is_none_or(|name| name == shared.id || name == shared.slug));
-            let scopes = shared.map(|shared| (&*shared.owner, Some(&*shared.id))).chain([(&*caller.owner, lease)]);
+                .filter(|shared| lease.is_none_or(|name| name == shared.own_id() || name == shared.slug));
+            let scopes = shared.map(|shared| (&*shared.owner, Some(shared.own_id()))).chain([(&*caller.owner, lease)]);
             let mut runs = Vec::new();
             for (whose, lease) in scopes.filter(|(whose, _)| owner.is_none_or(|owner| owner == *whose)) {
                 let found = tables::runs(sql, &Filter { lease, owner: Some(whose), ..filter }, limit)?;
@@ -116,8 +122,8 @@ fn visible(sql: &mut Sql, caller: &Caller, id: &str) -> Result<Stored> {
     let absent = || Refusal::not_found("run", id);
     let stored = Stored::find(sql, id)?.ok_or_else(absent)?;
     let Run { owner, lease_id, .. } = &stored.run;
-    let is_visible = caller.owns(owner)
-        || leases::by_id(sql, lease_id)?.is_some_and(|held| held.lease.owner == *owner && held.is_shared_with(caller));
+    let is_visible =
+        caller.owns(owner) || leases::owned(sql, owner, lease_id)?.is_some_and(|held| held.is_shared_with(caller));
     if is_visible { Ok(stored) } else { Err(absent()) }
 }
 

@@ -14,8 +14,9 @@ use crate::{Refusal, Result, text};
 const ADMITS: &str = "(owner = ? OR replace(replace(guests, '\nuser ' || ? || '\n', ''), ?2, '') <> guests)";
 
 pub fn select(sql: &mut Sql, condition: &str, values: &[Parameter]) -> Result<Vec<Held>> {
-    let mut leases: Vec<Held> = sql.records(&format!("SELECT body FROM leases WHERE {condition}"), values)?;
+    // The time that a stalled query takes is no lease's idleness.
     let now = Timestamp::now();
+    let mut leases: Vec<Held> = sql.records(&format!("SELECT body FROM leases WHERE {condition}"), values)?;
     leases.iter_mut().for_each(|held| held.advance(now));
     Ok(leases)
 }
@@ -24,12 +25,25 @@ pub fn by_id(sql: &mut Sql, id: &str) -> Result<Option<Held>> {
     Ok(select(sql, "id = ?1", with![id])?.pop())
 }
 
+/// The lease that its owner calls `id`.
+pub fn owned(sql: &mut Sql, owner: &str, id: &str) -> Result<Option<Held>> {
+    Ok(select(sql, "id IN (?1, ?2) AND owner = ?3", with![id, &second_id(owner, id), owner])?.pop())
+}
+
+/// A static host's id follows from its name, so several users may register the same. All but the first get this one.
+pub fn second_id(owner: &str, id: &str) -> String {
+    format!("{id}_{}", &text::hash(owner)[..12])
+}
+
 /// Among the leases that admit the caller. A slug means a live one if it can, and then the caller's own.
 pub fn find(sql: &mut Sql, caller: &Caller, name: &str) -> Result<Held> {
+    if let Some(own) = owned(sql, &caller.owner, name)? {
+        return Ok(own);
+    }
     let slug = crabbox_providers::names::normalize(name);
     if let Some(held) = by_id(sql, name)?.filter(|held| held.admits(caller)) {
         // Whoever registers a box chooses its id, and could share it to stand in for a slug of the caller's.
-        let own = match held.lease.owner != caller.owner && slug == name {
+        let own = match slug == name {
             true => select(sql, "gone IS NULL AND slug = ?1 AND owner = ?2", with![&slug, &caller.owner])?.pop(),
             false => None,
         };

@@ -6,6 +6,7 @@
 mod connection;
 pub mod leases;
 mod news;
+mod outage;
 mod schema;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,6 +19,7 @@ use crabbox_records::sql::Sql;
 use crabbox_tree::sys::locked;
 use crabbox_wire::FailureKind;
 pub use news::{News, Watch};
+use outage::Pulse;
 use tokio::sync::oneshot;
 
 use crate::{Refusal, Result};
@@ -60,13 +62,14 @@ impl Store {
             .connect()
             .and_then(|mut sql| schema::prepare(&mut sql))
             .map_err(|error| database.failure(error))?;
-        let news = Arc::new(News::new());
+        let (news, pulse) = (Arc::new(News::new()), Arc::new(Mutex::default()));
         let start = |threads, lane| {
             let (queue, jobs) = sync_channel(BACKLOG);
             let jobs = Arc::new(Mutex::new(jobs));
             for _ in 0..threads {
                 let (connection, jobs, news) = (Connection::to(database.clone()), jobs.clone(), news.clone());
-                spawn(move || work(connection, lane, &jobs, &news))?;
+                let pulse = pulse.clone();
+                spawn(move || work(connection, lane, &jobs, &news, &pulse))?;
             }
             crabbox_wire::Result::<_>::Ok(queue)
         };
@@ -118,7 +121,7 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> crabbox_wire::Result<()> {
 }
 
 /// With no lane it only reads.
-fn work(mut connection: Connection, lane: Option<u8>, jobs: &Mutex<Receiver<Job>>, news: &News) {
+fn work(mut connection: Connection, lane: Option<u8>, jobs: &Mutex<Receiver<Job>>, news: &News, pulse: &Mutex<Pulse>) {
     let next = || {
         let jobs = locked(jobs);
         Some(Vec::from_iter([jobs.recv().ok()?].into_iter().chain(jobs.try_iter()).take(lane.map_or(1, |_| BATCH))))
@@ -126,16 +129,29 @@ fn work(mut connection: Connection, lane: Option<u8>, jobs: &Mutex<Receiver<Job>
     while let Some(mut batch) = next() {
         let runs: Vec<_> = batch.iter_mut().filter_map(|job| job.run.take()).collect();
         let all = |sql: &mut Sql| -> Result<_> {
-            let answers = batch.into_iter().map(|job| (job.work)(sql)).collect::<Result<Vec<_>>>()?;
+            let (mut answers, mut latest) = (Vec::new(), *locked(pulse));
+            for job in batch {
+                latest = match lane {
+                    Some(FLEET_LANE) => latest.beat(sql)?,
+                    None if latest.has_stopped() => sql.transaction(FLEET_LANE, |sql| latest.beat(sql))?,
+                    _ => latest,
+                };
+                answers.push((job.work)(sql)?);
+            }
             news.announce(sql, &runs)?;
-            Ok(answers)
+            Ok((answers, latest))
         };
         let attempt = AssertUnwindSafe(|| match lane {
             Some(lane) => connection.get()?.transaction(lane, all),
             None => all(connection.get()?),
         });
         match catch_unwind(attempt) {
-            Ok(Ok(answers)) => answers.into_iter().for_each(|answer| answer()),
+            Ok(Ok((answers, latest))) => {
+                let mut pulse = locked(pulse);
+                *pulse = latest.max(*pulse);
+                drop(pulse);
+                answers.into_iter().for_each(|answer| answer());
+            }
             _ => connection.close(),
         }
         runs.iter().for_each(|run| news.wake(run));

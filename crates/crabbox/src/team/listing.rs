@@ -58,7 +58,7 @@ impl Listing {
         }
         // Those that this machine made itself are listed from its own records.
         leases.retain(|lease| {
-            is_wanted(&lease.provider) && recorded.iter().all(|own| own.id != lease.id || own.is_managed())
+            is_wanted(&lease.provider) && recorded.iter().all(|own| own.id != lease.own_id() || own.is_managed())
         });
         Ok(Some(Self::Leases(leases)))
     }

@@ -2,6 +2,7 @@
 //! the way to the box is the real provider's.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crabbox_api::{
@@ -22,6 +23,8 @@ use crate::output;
 pub const CLOUD_PATIENCE: Duration = Duration::from_secs(10 * 60);
 /// For one that the command can do without, or that a coordinator answers by itself.
 pub const BRISK: Duration = Duration::from_secs(10);
+/// A guest's lasts ten minutes, and a command that is printed for the user must work for a while yet.
+const FRESH_CERTIFICATE: Duration = Duration::from_secs(5 * 60);
 /// The status of a machine that the coordinator never took a request for, so that there is nothing to call off.
 const UNASKED: &str = "unasked";
 
@@ -123,15 +126,24 @@ impl Provider for Managed {
         let client = client_for(context, lease)?.within(BRISK);
         let asked = client.get(&["leases", &lease.id], &()).and_then(|LeaseReply { lease: remote }| {
             check_live(&remote)?;
-            let_in(context, &client, lease, false)
+            let has_certificate = certificate_file(lease).is_some_and(|file| file.exists());
+            match let_in(context, &client, lease, has_certificate) {
+                // The certificate that it has may still be good.
+                Err(error) if error.code == "authority_changed" => let_in(context, &client, lease, false),
+                access => access,
+            }
         });
         match asked {
             Err(error) if error.is_unreachable() || error.status.is_some_and(|it| it == 429 || it >= 500) => Ok(false),
-            asked => Ok(asked?.is_some_and(|access| access.mended)),
+            asked => Ok(asked?.is_some_and(|access| access.mended || !access.ssh_certificate.is_empty())),
         }
     }
 
     fn shell_command(&self, context: Context, lease: &Lease) -> Result<Vec<OsString>> {
+        let age = certificate_file(lease).and_then(|file| file.metadata().ok()?.modified().ok()?.elapsed().ok());
+        if age.is_some_and(|age| age > FRESH_CERTIFICATE) {
+            self.restore(context, lease)?;
+        }
         self.0.shell_command(context, lease)
     }
 
@@ -180,11 +192,16 @@ pub fn let_in(
         Err(error) if matches!(error.status, Some(404 | 405)) && !client.has_extras()? => return Ok(None),
         access => access?,
     };
-    if let Some(key) = lease.address.key.as_ref().filter(|_| !access.ssh_certificate.is_empty()) {
+    if let Some(file) = certificate_file(lease).filter(|_| !access.ssh_certificate.is_empty()) {
         let line = format!("{}\n", access.ssh_certificate.trim());
-        sys::write_private(format!("{key}-cert.pub").as_ref(), line.as_bytes()).map_err(Failure::from)?;
+        sys::write_private(&file, line.as_bytes()).map_err(Failure::from)?;
     }
     Ok(Some(access))
+}
+
+/// Where ssh looks for it.
+fn certificate_file(lease: &Lease) -> Option<PathBuf> {
+    lease.address.key.as_ref().map(|key| format!("{key}-cert.pub").into())
 }
 
 pub fn warn_of_cleanup(remote: &api::Lease) {

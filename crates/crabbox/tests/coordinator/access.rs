@@ -29,6 +29,14 @@ fn a_guest_gets_in_with_a_key_of_their_own_and_only_to_that_box() {
     fleet.bed.root().write("bob-cert.pub", text(&access["sshCertificate"]));
     assert!(lets_in(&fleet, &shared, "bob", "2200") && !lets_in(&fleet, &private, "bob", "2200"));
 
+    let seconds_left = |access: &Value| -> i64 {
+        fleet.bed.root().write("certificate", text(&access["sshCertificate"]));
+        let end = "$(ssh-keygen -L -f certificate | sed -n 's/ *Valid: before //p')";
+        fleet.bed.root().sh(&format!("echo $(($(date -d {end} +%s) - $(date +%s)))")).trim().parse().unwrap()
+    };
+    let owners = alice.post(&path(&shared, "/access"), asking.clone()).is(200);
+    assert!((1..=600).contains(&seconds_left(&access)) && seconds_left(&owners) > 600);
+
     fleet.server.set("CRABBOX_ADMIN_TOKEN", "another-token-for-the-admin-012345");
     fleet.server.restart();
     bob.post(&path(&shared, "/access"), asking).refuses(409, "authority_changed");

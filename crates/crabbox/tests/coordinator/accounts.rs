@@ -107,7 +107,7 @@ fn users_see_only_what_is_theirs_or_shared(database: Database) {
     let who_sees = || [&alice, &server.admin(), &bob, &carol, &outsider].map(sees);
     assert_eq!(who_sees(), [true, true, false, false, false]);
     bob.post(&path(&lease, "/release"), json!({})).refuses(404, "not_found");
-    bob.put(&path(&lease, "/registration"), json!({"provider": "ssh"})).refuses(409, "lease_id_conflict");
+    bob.put(&path(&lease, "/registration"), json!({"provider": "exec"})).refuses(409, "lease_id_conflict");
     upload(&bob, &run, json!({}), output(2..3)).refuses(409, "run_id_conflict");
 
     assert_eq!(
@@ -134,4 +134,27 @@ fn a_shared_lease_cannot_stand_in_for_a_users_own() {
     bob.put("/v1/leases/big/registration", json!({"provider": "ssh", "slug": "big"})).is(200);
     bob.put("/v1/leases/big/share", json!({"org": true})).is(200);
     assert_eq!(alice.get("/v1/leases/big").is(200)["lease"]["id"], "static_box");
+}
+
+on_both!(two_users_register_the_same_static_host);
+
+fn two_users_register_the_same_static_host(database: Database) {
+    let server = start(database, &[]);
+    let [alice, bob, carol] = ["alice", "bob", "carol"].map(|name| server.user(name));
+    let [first, second, again] = [&alice, &bob, &bob].map(|user| register(user, "static_box"));
+    assert!(first["id"] == "static_box" && second["id"] != "static_box" && again["id"] == second["id"], "{second}");
+    for (number, user) in [&alice, &bob].into_iter().enumerate() {
+        upload(user, &run_id(number), json!({"leaseID": "static_box"}), output(1..2)).is(200);
+    }
+
+    // Each reaches their own by the id that their machine knows.
+    bob.put("/v1/leases/static_box/share", json!({"users": ["carol"]})).is(200);
+    assert_eq!(each(&carol.get("/v1/leases").is(200)["leases"], "owner"), json!(["bob"]));
+    for query in [String::new(), format!("?leaseID={}", text(&second["id"]))] {
+        assert_eq!(each(&carol.get(&format!("/v1/runs{query}")).is(200)["runs"], "id"), json!([run_id(1)]));
+    }
+    carol.get(&format!("/v1/runs/{}", run_id(1))).is(200);
+    carol.get(&format!("/v1/runs/{}", run_id(0))).refuses(404, "not_found");
+    assert_eq!(bob.post("/v1/leases/static_box/release", json!({})).is(200)["lease"]["id"], second["id"]);
+    assert_eq!(alice.get("/v1/leases/static_box").is(200)["lease"]["state"], "active");
 }

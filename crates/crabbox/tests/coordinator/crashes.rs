@@ -1,8 +1,10 @@
 //! `kill -9`, and a database that goes away.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use crabbox_testbed::{Mishap, Postgres, wait_until};
+use jiff::Timestamp;
 
 use crate::leases::await_deletion;
 use crate::*;
@@ -101,4 +103,31 @@ fn it_rides_out_a_crash_of_postgres_which_it_reaches_by_tls() {
     postgres.resume();
     wait_until("it is back", || upload(&alice, &id, json!({}), output(3..5)).status == 200);
     assert_eq!(each(&socket.next_frame()["events"], "seq"), json!([3, 4]));
+}
+
+#[test]
+fn an_outage_of_the_database_is_not_a_leases_idleness() {
+    let mut postgres = Postgres::start();
+    let server = start(Database::Sqlite, &[("CRABBOX_DATABASE_URL", &format!("{}?sslmode=disable", postgres.url()))]);
+    let alice = server.user("alice");
+    let time = |value: &Value| text(value).parse::<Timestamp>().unwrap();
+    // On a busy machine, a short timeout may be over before the outage is long enough to be one.
+    let outlasted = [8, 20, 50].into_iter().find_map(|seconds| {
+        let lease = register(&alice, &format!("box-{seconds}"));
+        let beat = alice.post(&path(&lease, "/heartbeat"), json!({"idleTimeoutSeconds": seconds})).is(200);
+        let deadline = time(&beat["lease"]["expiresAt"]);
+        postgres.stop();
+        let is_in_time = Timestamp::now() + Duration::from_secs(6) < deadline;
+        wait_until("the idle timeout is over", || Timestamp::now() > deadline);
+        postgres.resume();
+        is_in_time.then_some((lease, deadline))
+    });
+    let (lease, deadline) = outlasted.expect("one of the timeouts is long enough");
+    let mut expires_at = None;
+    wait_until("it is back", || {
+        let reply = alice.get(&path(&lease, ""));
+        expires_at = (reply.status == 200).then(|| time(&reply.is(200)["lease"]["expiresAt"]));
+        expires_at.is_some()
+    });
+    assert!(expires_at >= Some(deadline + Duration::from_secs(20)), "{expires_at:?}");
 }

@@ -118,6 +118,9 @@ fn a_lease_serves_its_owner_anywhere_and_others_only_while_it_is_shared() {
 
     ada.does("share big --user bob,eve").succeeds().prints(&format!("share lease={id} users=bob,eve org=false\n"));
     bob.run(&["--id", "big"], "cat a.txt").succeeds().prints("one\n");
+    // A certificate that the box no longer takes is renewed.
+    bob.bed.home().sh(&format!("truncate --size 0 .config/crabbox/testboxes/{id}/id_ed25519-cert.pub"));
+    bob.with_env("CRABBOX_NO_KEEPER", "1").run(&["--id", "big"], "cat a.txt").succeeds().prints("one\n");
     bob.does("stop big").fails(3, &["403"]);
     ada.does("unshare big --user Bob").succeeds().prints(&format!("share lease={id} users=eve org=false\n"));
     bob.does("status big").exits(4);

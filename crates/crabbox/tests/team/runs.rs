@@ -1,5 +1,8 @@
 //! Every run reaches the coordinator, whole and once, and none waits for it.
 
+use std::io::Read;
+use std::net::TcpListener;
+
 use crabbox_testbed::{BoxSpec, Direction, Fault, Testbed, wait_until};
 use serde_json::Value;
 
@@ -69,6 +72,21 @@ fn runs_go_on_while_the_coordinator_is_away_and_arrive_when_it_returns() {
         team.link.restore();
         ids.iter().for_each(|id| drop(assert_arrives(&team, &ada, id)));
     }
+}
+
+#[test]
+fn a_request_that_hangs_does_not_hold_up_the_next() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let ada = User::new(Testbed::local(BINARY), &format!("http://{}", silent.local_addr().unwrap()), "token");
+    ada.run(&[], "true").succeeds();
+    silent.set_nonblocking(true).unwrap();
+    let mut open = Vec::new();
+    wait_until("two requests wait at once", || {
+        open.extend(silent.accept().map(|(stream, _)| stream));
+        // Reading ends without an error only on a connection that has been closed.
+        open.retain_mut(|it| it.set_nonblocking(true).and_then(|()| it.read_to_end(&mut Vec::new())).is_err());
+        open.len() > 1
+    });
 }
 
 #[test]
