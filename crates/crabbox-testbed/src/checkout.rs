@@ -46,6 +46,13 @@ impl Checkout {
             .unwrap_or_else(|error| panic!("write {path:?}: {error}"));
     }
 
+    /// Writes a shell script that can be run. A child writes it: were it open here while another test forks, running
+    /// it would fail.
+    pub fn write_program(&self, path: &str, script: &str) {
+        let write = r#"mkdir -p "$(dirname "$FILE")"; printf '#!/bin/sh\n%s\n' "$SCRIPT" >"$FILE"; chmod +x "$FILE""#;
+        self.with_env("FILE", path).with_env("SCRIPT", script).sh(write);
+    }
+
     /// Runs a local script that must succeed, and returns its stdout. It can call `put PATH...` to make files that
     /// hold their own names, and `crabbox`.
     #[track_caller]
@@ -76,6 +83,12 @@ impl Checkout {
     #[track_caller]
     pub fn crabbox(&self, args: &[impl AsRef<OsStr>]) -> Outcome {
         self.spawn(args).finish()
+    }
+
+    /// Makes a lease, and returns its id.
+    #[track_caller]
+    pub fn warmup(&self, flags: &[&str]) -> String {
+        self.crabbox(&[&["warmup"], flags].concat()).succeeds().lease()
     }
 
     /// Starts `crabbox run FLAGS -- sh -c SCRIPT`.

@@ -11,7 +11,31 @@ pub struct Request {
     pub method: String,
     pub path: String,
     pub headers: BTreeMap<String, String>,
-    pub body: String,
+    pub body: Vec<u8>,
+}
+
+impl Request {
+    /// None if the client hangs up first.
+    pub fn read(mut stream: &TcpStream) -> Option<Self> {
+        let (mut received, mut chunk) = (Vec::new(), [0; 16384]);
+        loop {
+            let length = stream.read(&mut chunk).ok().filter(|&length| length > 0)?;
+            received.extend(&chunk[..length]);
+            if let Some(request) = parse(&received) {
+                return Some(request);
+            }
+        }
+    }
+
+    /// Empty if it has none of this name, which is in lower case.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", String::as_str)
+    }
+
+    /// The path without its query, and the query.
+    pub fn target(&self) -> (&str, &str) {
+        self.path.split_once('?').unwrap_or((&self.path, ""))
+    }
 }
 
 pub enum Reply {
@@ -49,20 +73,11 @@ impl Drop for Server {
 }
 
 fn serve(mut stream: TcpStream, handler: &dyn Fn(Request) -> Reply) -> io::Result<()> {
-    let (mut received, mut chunk) = (Vec::new(), [0; 16384]);
-    let request = loop {
-        match stream.read(&mut chunk)? {
-            0 => return Ok(()),
-            length => received.extend(&chunk[..length]),
-        }
-        if let Some(request) = parse(&received) {
-            break request;
-        }
-    };
+    let Some(request) = Request::read(&stream) else { return Ok(()) };
     let (status, body) = match handler(request) {
         Reply::Send(status, body) => (status, body.into_bytes()),
         Reply::File(bytes) => (200, bytes),
-        Reply::Hang => return stream.read(&mut chunk).map(drop),
+        Reply::Hang => return stream.read(&mut [0]).map(drop),
         Reply::Close => return Ok(()),
     };
     let head = format!("HTTP/1.1 {status} Fake\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
@@ -78,6 +93,6 @@ fn parse(received: &[u8]) -> Option<Request> {
     let headers: BTreeMap<_, _> =
         head.headers.iter().map(|header| (header.name.to_ascii_lowercase(), text(header.value))).collect();
     let length = headers.get("content-length").map_or(0, |length| length.parse().expect("a length is a number"));
-    let body = text(received.get(start..start + length)?);
+    let body = received.get(start..start + length)?.to_vec();
     Some(Request { method: head.method?.into(), path: head.path?.into(), headers, body })
 }

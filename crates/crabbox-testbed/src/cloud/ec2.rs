@@ -53,19 +53,10 @@ impl Service for Ec2 {
         variables.map(|(name, value)| (name, value.into())).into()
     }
 
-    fn read(&self, Request { path, headers, body, .. }: Request) -> Call {
-        let parameters = form(&body);
-        let region =
-            headers.get("authorization").and_then(|scope| scope.split('/').nth(2)).unwrap_or("eu-west-1").into();
-        Call {
-            action: parameters["Action"].as_str().unwrap_or_default().into(),
-            region,
-            parameters,
-            headers,
-            path,
-            body,
-            reply: String::new(),
-        }
+    fn read(&self, request: &Request) -> Call {
+        let (parameters, region) = (form(&request.body), request.header("authorization").split('/').nth(2));
+        let action = parameters["Action"].as_str().unwrap_or_default().into();
+        Call::new(action, region.unwrap_or("eu-west-1"), parameters, request)
     }
 
     fn answer(&mut self, call: &Call, mishap: Option<Mishap>, boxes: &mut Boxes) -> Reply {
@@ -163,7 +154,7 @@ impl Ec2 {
         let Some(id) = texts(&xml, "instanceId").next() else { return (status, xml) };
         let group = [call.get("SecurityGroupId.1"), call.get("NetworkInterface.1.SecurityGroupId.1")].concat();
         let mut tags = texts(&xml, "key").zip(texts(&xml, "value"));
-        let failure = mishap.and_then(|mishap| if let Mishap::FailLater(code) = mishap { Some(code) } else { None });
+        let failure = mishap.and_then(Mishap::later_failure);
         let mut boot = || boxes.boot(&String::from_utf8_lossy(&user_data), rules(&self.account, &call.region, &group));
         let instance = Instance {
             id: id.into(),

@@ -30,20 +30,12 @@ impl Service for Hetzner {
         vec![("HCLOUD_ENDPOINT", format!("{url}/v1")), ("HCLOUD_TOKEN", TOKEN.into())]
     }
 
-    fn read(&self, Request { method, path, headers, body }: Request) -> Call {
-        let (route, query) = path.split_once('?').unwrap_or((&path, ""));
+    fn read(&self, request: &Request) -> Call {
+        let (route, query) = request.target();
         let steps = route.trim_start_matches("/v1").split('/');
         let steps: Vec<_> = steps.map(|step| if step.parse::<u64>().is_ok() { "{id}" } else { step }).collect();
-        let parameters = serde_json::from_str(&body).unwrap_or_else(|_| form(query));
-        Call {
-            action: format!("{method} {}", steps.join("/")),
-            region: String::new(),
-            parameters,
-            headers,
-            path,
-            body,
-            reply: String::new(),
-        }
+        let parameters = serde_json::from_slice(&request.body).unwrap_or_else(|_| form(query.as_bytes()));
+        Call::new(format!("{} {}", request.method, steps.join("/")), "", parameters, request)
     }
 
     fn answer(&mut self, call: &Call, mishap: Option<Mishap>, boxes: &mut Boxes) -> Reply {
@@ -111,8 +103,7 @@ impl Hetzner {
             }
             "firewall" => (json!({"applied_to": [], "rules": stored_rules(call)}), json!({"actions": []})),
             _ => {
-                let failure =
-                    mishap.and_then(|mishap| if let Mishap::FailLater(code) = mishap { Some(code) } else { None });
+                let failure = mishap.and_then(Mishap::later_failure);
                 let server = self.server(call, failure.is_none(), boxes)?;
                 (
                     server,

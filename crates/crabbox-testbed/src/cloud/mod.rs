@@ -33,6 +33,12 @@ pub struct Call {
 }
 
 impl Call {
+    fn new(action: String, region: &str, parameters: Json, request: &Request) -> Self {
+        let (headers, path) = (request.headers.clone(), request.path.clone());
+        let body = String::from_utf8_lossy(&request.body).into_owned();
+        Self { action, region: region.into(), parameters, headers, path, body, reply: String::new() }
+    }
+
     pub fn get(&self, parameter: &str) -> &str {
         self.parameters[parameter].as_str().unwrap_or_default()
     }
@@ -58,9 +64,15 @@ pub enum Mishap {
     Stale,
 }
 
+impl Mishap {
+    fn later_failure(self) -> Option<&'static str> {
+        if let Self::FailLater(code) = self { Some(code) } else { None }
+    }
+}
+
 trait Service: Send {
     fn variables(&self, url: &str) -> Vec<(&'static str, String)>;
-    fn read(&self, request: Request) -> Call;
+    fn read(&self, request: &Request) -> Call;
     fn answer(&mut self, call: &Call, mishap: Option<Mishap>, boxes: &mut Boxes) -> Reply;
     /// Each as its kind, a space and its name.
     fn resources(&mut self, boxes: &mut Boxes) -> Vec<String>;
@@ -198,7 +210,7 @@ impl State {
         if request.path == "/address" {
             return Reply::Send(200, format!("{}\n", self.boxes.caller()));
         }
-        let mut call = self.service.read(request);
+        let mut call = self.service.read(&request);
         let mishap = self.interceptors.iter_mut().find_map(|interceptor| interceptor(&call));
         let reply = self.service.answer(&call, mishap, &mut self.boxes);
         if let Reply::Send(_, body) = &reply {
@@ -217,6 +229,6 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
     state.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-fn form(encoded: &str) -> Json {
-    form_urlencoded::parse(encoded.as_bytes()).map(|(name, value)| (name.into_owned(), value.into_owned())).collect()
+fn form(encoded: &[u8]) -> Json {
+    form_urlencoded::parse(encoded).map(|(name, value)| (name.into_owned(), value.into_owned())).collect()
 }

@@ -7,14 +7,12 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use serde_json::Value as Json;
 
-const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/tools/moto/bin/python");
-
 /// Locked for each call, since moto's state has no locks of its own.
 static SERVER: LazyLock<Mutex<(Child, u16)>> = LazyLock::new(|| {
-    let mut command = Command::new(PYTHON);
+    let mut command = Command::new(crate::tool("moto/bin/python"));
     command.args(["-c", include_str!("serve_moto.py")]).env_clear().env("AWS_EC2_METADATA_DISABLED", "true");
     let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-    let (mut child, mut port) = (started.expect("start moto; has scripts/setup/clouds run?"), String::new());
+    let (mut child, mut port) = (started.expect("start moto"), String::new());
     BufReader::new(child.stdout.as_mut().expect("it is piped")).read_line(&mut port).expect("read moto's port");
     Mutex::new((child, port.trim().parse().expect("moto prints its port")))
 });

@@ -8,9 +8,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use super::{IMAGE, MAKE_IMAGES, install};
+use super::{IMAGE, MAKE_IMAGES};
 use crate::wait::holds_within;
-use crate::{Checkout, Testbed};
+use crate::{Checkout, Testbed, tool};
 
 /// It takes seconds, and many times that beside other tests.
 const STARTING: Duration = Duration::from_secs(300);
@@ -46,11 +46,9 @@ impl Namespace {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let folder = &CLUSTER.get_or_init(Cluster::start).folder;
         let (name, pid) = (format!("bed-{}", COUNT.fetch_add(1, Ordering::Relaxed)), read(&folder.join("pid")));
-        install(
-            bed,
-            "kubectl",
-            &format!("exec nsenter --net=/proc/{}/ns/net '{}/kubectl' \"$@\"", pid.trim(), tools().display()),
-        );
+        let kubectl = tool("kubernetes/bin/kubectl");
+        let script = format!("exec nsenter --net=/proc/{}/ns/net '{}' \"$@\"", pid.trim(), kubectl.display());
+        bed.root().write_program("bin/kubectl", &script);
         bed.root().write("etc/kubeconfig", kubeconfig(&name));
         bed.set_env("KUBECONFIG", bed.root().path().join("etc/kubeconfig"));
         bed.set_env("CRABBOX_KUBERNETES_IMAGE", IMAGE);
@@ -76,13 +74,13 @@ impl Drop for Namespace {
 
 impl Cluster {
     fn start() -> Self {
-        assert!(tools().join("kubelet").exists(), "Kubernetes is missing; run scripts/setup/providers");
+        let tools = tool("kubernetes/bin");
         let folder = tempfile::Builder::new().prefix("cluster").tempdir().expect("make a scratch folder").keep();
         fs::write(folder.join("kubeconfig"), kubeconfig("default")).expect("write the kubeconfig");
         let log = fs::File::create(folder.join("log")).expect("create the cluster's log");
         let mut command = Command::new("sh");
         command.args(["-c", OWN_AND_REMOVE]).current_dir(&folder).env_clear().env("HOME", &folder);
-        command.env("PATH", format!("{}:/usr/bin:/bin:/usr/sbin:/sbin", tools().display()));
+        command.env("PATH", format!("{}:/usr/bin:/bin:/usr/sbin:/sbin", tools.display()));
         command.env("MAKE_IMAGES", MAKE_IMAGES).env("CLUSTER", include_str!("cluster.sh"));
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log).process_group(0);
         let owner = command.spawn().expect("start the cluster");
@@ -96,10 +94,6 @@ impl Cluster {
         assert!(folder.join("ready").exists(), "the cluster, which needs root, did not start:\n{}", logs());
         Self { folder, _owner: owner }
     }
-}
-
-fn tools() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/tools/kubernetes/bin")
 }
 
 fn read(path: &Path) -> String {

@@ -15,11 +15,3 @@ pub const IMAGE_OF_NOBODY: &str = "localhost/nobody:1";
 pub const IMAGE_WITHOUT_SHELL: &str = "localhost/no-shell:1";
 
 const MAKE_IMAGES: &str = include_str!("images.sh");
-
-/// Puts a program first on a testbed's `PATH`. A child writes it: were it open here while another test forks, running it
-/// would fail.
-fn install(bed: &crate::Testbed, name: &str, script: &str) {
-    bed.root()
-        .with_env("SCRIPT", script)
-        .sh(&format!("printf '#!/bin/sh\\n%s\\n' \"$SCRIPT\" >bin/{name}; chmod +x bin/{name}"));
-}

@@ -1,6 +1,6 @@
 //! Podman, with storage of its own and no network.
 
-use super::{IMAGE, MAKE_IMAGES, install};
+use super::{IMAGE, MAKE_IMAGES};
 use crate::{Checkout, Testbed};
 
 /// On drop its containers are removed, so drop it before its testbed.
@@ -24,9 +24,8 @@ impl Podman {
         home.write("containers.conf", settings);
         let files =
             format!("CONTAINERS_CONF='{folder}/containers.conf' CONTAINERS_STORAGE_CONF='{folder}/storage.conf'");
-        install(
-            bed,
-            "podman",
+        bed.root().write_program(
+            "bin/podman",
             &format!("PATH=$PATH:/usr/bin:/usr/sbin {files} exec unshare --net /usr/bin/podman \"$@\""),
         );
         home.sh(&format!("({MAKE_IMAGES})\npodman load --quiet --input images.tar"));

@@ -54,10 +54,9 @@ fn site() -> Site {
 
 fn answer(request: &Request, state: &mut State, downloads: &Value, home: &Checkout) -> Reply {
     let refuse = |status, message: &str| Reply::Send(status, json!({ "message": message }).to_string());
-    let header = |name: &str| request.headers.get(name).map_or("", String::as_str);
     match (&*request.method, request.path.strip_prefix("/repos/acme/app/actions/").unwrap_or_default()) {
-        _ if header("user-agent").is_empty() => refuse(403, "Request forbidden by administrative rules"),
-        _ if header("authorization") != "Bearer USER-TOKEN" => refuse(401, "Bad credentials"),
+        _ if request.header("user-agent").is_empty() => refuse(403, "Request forbidden by administrative rules"),
+        _ if request.header("authorization") != "Bearer USER-TOKEN" => refuse(401, "Bad credentials"),
         _ if state.outages > 0 => {
             state.outages -= 1;
             refuse(502, "Server Error")
@@ -67,7 +66,7 @@ fn answer(request: &Request, state: &mut State, downloads: &Value, home: &Checko
             Reply::Send(201, json!({ "token": "REGISTRATION-TOKEN", "expires_at": "2099-01-01T00:00:00Z" }).to_string())
         }
         ("POST", "workflows/crabbox.yml/dispatches" | "workflows/nightly.yml/dispatches") => {
-            let body: Value = serde_json::from_str(&request.body).unwrap();
+            let body: Value = serde_json::from_slice(&request.body).unwrap();
             let [id, job] = ["crabbox_id", "crabbox_job"].map(|name| body["inputs"][name].as_str());
             if job.is_some() && !state.knows_job_input {
                 return refuse(422, r#"Unexpected inputs provided: ["crabbox_job"]"#);

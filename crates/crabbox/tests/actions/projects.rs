@@ -3,7 +3,7 @@
 
 use crate::WORKFLOW;
 use crate::fixture::Mode;
-use crate::tools::{installed, publish, publish_with_toolkit, real_node, set_node};
+use crate::tools::{publish, publish_with_toolkit, real_node, set_node};
 
 const PNPM_WORKFLOW: &str = "
 name: CI
@@ -52,7 +52,7 @@ const HYDRATING: &str = "hydrating with job test of .github/workflows/ci.yml";
 
 #[test]
 fn a_pnpm_project_is_hydrated_again_only_for_a_new_lock_file() {
-    let (bed, bin) = (Mode::Ssh.bed(), installed("bin"));
+    let (bed, bin) = (Mode::Ssh.bed(), crabbox_testbed::tool("actions/bin"));
     set_node(&bed, &real_node());
     let main = format!(
         "import * as core from '@actions/core'\nif (core.getInput('cache')) process.exit(1)\ncore.addPath({bin:?})"

@@ -1,20 +1,19 @@
 //! What scripts/setup/actions installs, and a place to publish actions. The benchmark uses these too.
 
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crabbox_testbed::{Checkout, Testbed};
-
-pub fn installed(path: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/tools/actions").join(path);
-    path.canonicalize().unwrap_or_else(|_| panic!("{} is missing; run scripts/setup/actions", path.display()))
-}
+use crabbox_testbed::{Checkout, Testbed, tool};
 
 /// `act` on the host, in a network namespace of its own and with no container engine.
 pub fn act(app: &Checkout) -> Command {
     let app = app.with_env("ACT_DISABLE_VERSION_CHECK", "1").with_env("DOCKER_HOST", "unix:///nonexistent");
     let mut command = app.command("unshare", &["--map-current-user", "--net"]);
-    command.arg(installed("bin/act")).args(["push", "--platform", "ubuntu-latest=-self-hosted", "--no-cache-server"]);
+    command.arg(tool("actions/bin/act")).args([
+        "push",
+        "--platform",
+        "ubuntu-latest=-self-hosted",
+        "--no-cache-server",
+    ]);
     command.args(["--container-daemon-socket", "-"]);
     command
 }
@@ -31,17 +30,15 @@ pub fn publish(bed: &Testbed, name: &str, script: &str) -> Checkout {
 /// The same for an action that is built on GitHub's toolkit. Each of `files` is a name and a text.
 pub fn publish_with_toolkit(bed: &Testbed, name: &str, files: &[(&str, &str)]) -> Checkout {
     files.iter().for_each(|(path, text)| bed.root().write(format!("forge/{name}/{path}"), text));
-    publish(bed, name, &format!("cp -R '{}' .", installed("toolkit/node_modules").display()))
+    publish(bed, name, &format!("cp -R '{}' .", tool("actions/toolkit/node_modules").display()))
 }
 
 /// Gives the box's login a `node` that runs this script.
 pub fn set_node(bed: &Testbed, script: &str) {
-    bed.box_home().with_env("SCRIPT", script).sh(r#"
-        mkdir bin; printf '#!/bin/sh\n%s\n' "$SCRIPT" >bin/node; chmod +x bin/node
-        echo 'PATH=$HOME/bin:$PATH' >>.profile
-    "#);
+    bed.box_home().write_program("bin/node", script);
+    bed.box_home().sh("echo 'PATH=$HOME/bin:$PATH' >>.profile");
 }
 
 pub fn real_node() -> String {
-    format!("exec '{}' \"$@\"", installed("bin/node").display())
+    format!("exec '{}' \"$@\"", tool("actions/bin/node").display())
 }

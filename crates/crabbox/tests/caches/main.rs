@@ -19,11 +19,11 @@ fn caches(bed: &Testbed) -> Checkout {
 /// A box whose `docker` only notes its arguments in `~/docker.log`, so that no test reaches a real engine.
 fn app(mode: Mode) -> (Testbed, Checkout) {
     let (bed, app) = mode.app();
-    let docker = r#"#!/bin/sh
+    let docker = r#"
         echo "$@" >>~/docker.log
         [ ! -e ~/docker.down ] || { echo 'Cannot connect to the daemon' >&2; exit 1; }
         echo 'Images 1.5GB'"#;
-    bed.root().with_env("DOCKER", docker).sh(r#"echo "$DOCKER" >bin/docker; chmod +x bin/docker"#);
+    bed.root().write_program("bin/docker", docker);
     bed.box_home().write(".profile", format!("PATH={}/bin:$PATH", bed.root().path().display()));
     (bed, app)
 }

@@ -91,8 +91,7 @@ pub fn assert_file_set(checkout: &Checkout, paths: &str) {
 
 #[track_caller]
 pub fn json(checkout: &Checkout, args: &[&str]) -> Value {
-    let outcome = checkout.crabbox(&[args, &["--json"]].concat()).succeeds();
-    serde_json::from_slice(&outcome.bytes).unwrap_or_else(|error| panic!("{error}: {outcome:?}"))
+    checkout.crabbox(&[args, &["--json"]].concat()).succeeds().json()
 }
 
 #[track_caller]

@@ -60,9 +60,7 @@ fn a_checkout_replaced_in_place_is_read_afresh() {
 #[test]
 fn a_warm_run_starts_no_git_or_ssh() {
     let (bed, app) = Mode::Ssh.app();
-    bed.root().sh(
-        "printf '#!/bin/sh\\necho \"$*\" >>~/calls; PATH=${PATH#*:} exec git \"$@\"\\n' >bin/git; chmod +x bin/git",
-    );
+    bed.root().write_program("bin/git", r#"echo "$*" >>~/calls; PATH=${PATH#*:} exec git "$@""#);
     app.sync();
     app.sync();
     bed.home().write("calls", "");

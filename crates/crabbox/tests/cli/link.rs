@@ -3,7 +3,7 @@
 use crabbox_testbed::{Checkout, Direction, Fault, Outcome, Role, Running, Signal, Testbed, noise, wait_until};
 use crabbox_wire::SILENCE;
 
-use crate::fixture::{MIB, Mode, assert_syncs, paused_run, sleepers, tests, until_file};
+use crate::fixture::{MIB, Mode, assert_syncs, paused_run, tests};
 
 tests!([ssh, ssh_scanning]: a_warm_run_takes_one_round_trip);
 tests!([ssh, ssh_without_keeper]:
@@ -12,18 +12,15 @@ tests!([ssh, ssh_without_keeper]:
     a_cut_mid_sync_starts_no_command_on_a_partial_tree,
     a_lost_agent_is_replaced,
     cuts_lose_and_repeat_no_byte,
-    a_command_that_ends_while_the_link_is_down_keeps_its_output_and_code,
-    a_link_that_stays_down_ends_the_command_after_the_grace,
-    a_client_killed_after_reconnecting_ends_the_command,
     a_client_killed_before_it_hears_of_the_start_ends_the_command,
 );
 tests!([local, ssh]: a_lost_supervisor_leaves_the_outcome_unknown, a_lost_agent_lets_no_other_tree_under_a_command);
 
 /// Counts runs in a file outside the workspace.
 const COUNT_RUN: &str = "echo >>~/runs";
-const GRACE: &str = "CRABBOX_LINK_GRACE";
+pub const GRACE: &str = "CRABBOX_LINK_GRACE";
 
-fn runs(bed: &Testbed) -> usize {
+pub fn runs(bed: &Testbed) -> usize {
     std::fs::read(bed.box_home().path().join("runs")).map_or(0, |lines| lines.len())
 }
 
@@ -171,47 +168,6 @@ fn cuts_lose_and_repeat_no_byte(mode: Mode) {
     assert_eq!(runs(&bed), 1);
 }
 
-/// Starts a run, takes the link down, and only then lets the command go on to `script`.
-fn run_in_an_outage(bed: &Testbed, app: &Checkout, flags: &[&str], script: &str) -> Running {
-    let running =
-        app.spawn_run(&[&["--quiet"], flags].concat(), &format!("echo ready >&2; {}; {script}", until_file("go")));
-    running.await_output("ready");
-    bed.link().fail(Fault::Outage);
-    running.await_output("reconnecting");
-    bed.box_home().write("go", "");
-    running
-}
-
-fn a_command_that_ends_while_the_link_is_down_keeps_its_output_and_code(mode: Mode) {
-    let (bed, app) = mode.app();
-    let running = run_in_an_outage(&bed, &app, &["--pull"], "seq 100000; echo oops >&2; echo two >a.txt; exit 9");
-    wait_until("the run ends", || bed.processes(Role::Supervisor).is_empty());
-    bed.link().restore();
-    running.wait().exits(9).prints(&app.sh("seq 100000")).says("oops").says("reconnected");
-    assert_eq!(app.sh("cat a.txt"), "two\n");
-}
-
-fn a_link_that_stays_down_ends_the_command_after_the_grace(mode: Mode) {
-    let (bed, app) = mode.app();
-    let running = run_in_an_outage(&bed, &app.with_env(GRACE, "1s"), &[], "sleep 600");
-    let outcome = running.wait().fails(7, &["outcome is unknown", "crabbox attach"]);
-    wait_until("the command ends", || bed.processes(Role::Supervisor).is_empty() && sleepers(&bed) == 0);
-    bed.link().restore();
-    let run = &outcome.stderr[outcome.stderr.find("run_").unwrap()..][..16];
-    app.crabbox(&["attach", run]).exits(143).says("run.linkGrace");
-    app.write("a.txt", "two");
-    assert_syncs(&app);
-}
-
-fn a_client_killed_after_reconnecting_ends_the_command(mode: Mode) {
-    let (bed, app) = mode.app();
-    let running = run_in_an_outage(&bed, &app, &[], "echo going on; exec sleep 600");
-    bed.link().restore();
-    running.await_output("going on");
-    running.kill();
-    wait_until("the command ends", || bed.processes(Role::Supervisor).is_empty() && sleepers(&bed) == 0);
-}
-
 fn a_client_killed_before_it_hears_of_the_start_ends_the_command(mode: Mode) {
     let (bed, app) = mode.app();
     app.sync();
@@ -225,33 +181,6 @@ fn a_client_killed_before_it_hears_of_the_start_ends_the_command(mode: Mode) {
     running.kill();
     bed.link().restore();
     wait_until("the command ends", || bed.processes(Role::Supervisor).is_empty());
-}
-
-#[test]
-fn ctrl_c_ends_the_wait_for_a_lost_link() {
-    let (bed, app) = Mode::Ssh.app();
-    let running = run_in_an_outage(&bed, &app, &[], "sleep 600");
-    running.interrupt();
-    running.wait().exits(130);
-}
-
-#[test]
-fn a_full_spool_holds_an_attached_command_back() {
-    let (bed, app) = Mode::Ssh.app();
-    let block = noise(1, MIB);
-    bed.box_home().write("block", &block);
-    let running = run_in_an_outage(&bed, &app, &[], "for n in $(seq 70); do cat ~/block; echo >>~/runs; done");
-    wait_until("the spool is full", || runs(&bed) >= 64);
-    // Many attempts to reconnect come and go in the time that the rest would take.
-    bed.link().take_traffic();
-    let mut attempts = 0;
-    wait_until("the client tries twice more", || {
-        attempts += bed.link().take_traffic().connections;
-        attempts >= 2
-    });
-    assert!(runs(&bed) < 70);
-    bed.link().restore();
-    assert!(running.wait().succeeds().bytes == block.repeat(70));
 }
 
 /// The first command may carry on or be ended, as long as it never sees the second tree.

@@ -18,6 +18,7 @@ mod keeper;
 mod leases;
 mod link;
 mod live;
+mod outages;
 mod plan;
 mod pull;
 mod sharing;

@@ -63,7 +63,7 @@ impl Account {
     /// The stdout of a script that calls the cloud as the account's owner would.
     #[track_caller]
     pub fn python(&self, script: &str) -> String {
-        let python = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/tools/moto/bin/python");
+        let python = crabbox_testbed::tool("moto/bin/python");
         self.app.with_env("PYTHON", python).with_env("SCRIPT", script).sh(r#""$PYTHON" -c "$SCRIPT""#)
     }
 

@@ -29,6 +29,7 @@ mod runs;
 
 use std::ops::Range;
 
+use crabbox_testbed::json::{each, merged, text};
 use crabbox_testbed::{Api, Cloud, Coordinator, Database, Reply, Testbed};
 use serde_json::{Value, json};
 
@@ -73,20 +74,6 @@ impl Fleet {
 
 fn new_key(bed: &Testbed, file: &str) -> String {
     bed.root().sh(&format!("ssh-keygen -q -t ed25519 -N '' -f {file} && cat {file}.pub"))
-}
-
-fn merged(mut object: Value, more: Value) -> Value {
-    object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    object
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
-}
-
-/// One field of each item.
-fn each(list: &Value, field: &str) -> Value {
-    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
 }
 
 fn path(lease: &Value, action: &str) -> String {

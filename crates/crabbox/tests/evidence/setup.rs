@@ -29,7 +29,7 @@ fn what_init_writes_works_at_once_and_is_not_overwritten() {
     let bed = Mode::Local.bed();
     let app = bed.repo("app", r"printf 'test:\n\t@echo passed\n' >Makefile; put src/a");
     app.at("src").crabbox(&["init"]).succeeds().says("crabbox run --preset test");
-    bed.root().sh(r"printf '#!/bin/sh\necho make $1\n' >bin/make; chmod +x bin/make");
+    bed.root().write_program("bin/make", "echo make $1");
     app.crabbox(&["run", "--preset", "test"]).succeeds().prints("make test\n").omits("warning");
     assert!(app.sh("cat .agents/skills/crabbox/SKILL.md").contains("-- make test\n"));
 

@@ -1,11 +1,11 @@
 //! A Git server on loopback: `git http-backend` behind just enough HTTP.
 
-use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
+use crabbox_testbed::http::Request;
 use crabbox_testbed::{Checkout, Running, Testbed};
 
 /// What a private forge asks for, as a URL spells it.
@@ -66,33 +66,24 @@ impl Forge {
 }
 
 fn answer(mut stream: &TcpStream, root: &Checkout, state: &State) -> io::Result<()> {
-    let mut reader = BufReader::new(stream);
-    let head: Vec<_> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let [method, target, _] = head.first().map_or("", String::as_str).split(' ').collect::<Vec<_>>()[..] else {
-        return Ok(());
-    };
-    let fields = head.iter().filter_map(|line| line.split_once(": "));
-    let fields: HashMap<_, _> = fields.map(|(name, value)| (name.to_lowercase(), value)).collect();
-    let field = |name: &str| fields.get(name).copied().unwrap_or_default();
-    let mut body = vec![0; field("content-length").parse().unwrap_or(0)];
-    reader.read_exact(&mut body)?;
-    if state.is_private.load(SeqCst) && field("authorization") != AUTHORIZATION {
+    let Some(request) = Request::read(stream) else { return Ok(()) };
+    if state.is_private.load(SeqCst) && request.header("authorization") != AUTHORIZATION {
         return stream.write_all(b"HTTP/1.0 401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"forge\"\r\n\r\n");
     }
 
-    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let (path, query) = request.target();
     let mut backend = root.command("git", &["http-backend"]);
     backend.env("GIT_PROJECT_ROOT", root.path()).envs([
         ("GIT_HTTP_EXPORT_ALL", "1"),
-        ("REQUEST_METHOD", method),
+        ("REQUEST_METHOD", &request.method),
         ("PATH_INFO", path),
         ("QUERY_STRING", query),
-        ("CONTENT_TYPE", field("content-type")),
-        ("HTTP_CONTENT_ENCODING", field("content-encoding")),
-        ("GIT_PROTOCOL", field("git-protocol")),
+        ("CONTENT_TYPE", request.header("content-type")),
+        ("HTTP_CONTENT_ENCODING", request.header("content-encoding")),
+        ("GIT_PROTOCOL", request.header("git-protocol")),
     ]);
     let mut running = Running::start(backend);
-    running.send(&body);
+    running.send(&request.body);
     let reply = running.finish().bytes;
     state.sent.fetch_add(reply.len(), SeqCst);
     let status = if reply.starts_with(b"Status: 4") { "404 Not Found" } else { "200 OK" };

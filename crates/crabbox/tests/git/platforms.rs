@@ -19,14 +19,13 @@ const EMULATE_ARM64: &str = r#"
 
 /// Makes `uname -sm` on the box print `system`, and runs `more` at the start of each session.
 fn disguise(bed: &Testbed, system: &str, more: &str) {
-    bed.box_home().sh(&format!("mkdir -p bin; printf '#!/bin/sh\\necho {system}\\n' >bin/uname; chmod +x bin/uname"));
+    bed.box_home().write_program("bin/uname", &format!("echo {system}"));
     bed.box_home().write(".bashrc", format!("PATH=~/bin:$PATH\n{more}"));
 }
 
 /// Runs `crabbox agent build` with this machine's Rust, and a state folder that lasts, so that cargo repeats no work.
 fn build_agent(machine: &str, output: &Path) {
-    let tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/tools/cross/bin");
-    assert!(tools.is_dir(), "cargo-zigbuild is missing; run scripts/setup/cross");
+    let tools = crabbox_testbed::tool("cross/bin");
     let mut build = std::process::Command::new(env!("CARGO_BIN_EXE_crabbox"));
     build.args(["agent", "build", machine, "--output"]).arg(output).current_dir("/");
     build.env("PATH", format!("{}:{}", tools.display(), std::env::var("PATH").unwrap()));

@@ -12,7 +12,6 @@ use crabbox_wire::LEASES;
 use serde_json::json;
 
 use crate::fixture::{Mode, json, paused_run, tests, timing, until_file};
-use crate::warmup;
 
 tests!([local, ssh]:
     daemons_end_at_the_idle_timeout_though_a_connection_is_open,
@@ -44,7 +43,7 @@ fn outwait_the_timeout(bed: &Testbed, checkout: &Checkout) {
 
 fn daemons_end_at_the_idle_timeout_though_a_connection_is_open(mode: Mode) {
     let (bed, app) = mode.app();
-    let id = warmup(&app, &[]);
+    let id = app.warmup(&[]);
     start_daemon(&app, &["--id", &id], 600);
     outwait_the_timeout(&bed, &app);
     assert!(is_alive(&bed, 600));
@@ -59,7 +58,7 @@ fn daemons_end_at_the_idle_timeout_though_a_connection_is_open(mode: Mode) {
 
 fn one_checkouts_command_keeps_a_shared_lease_alive(mode: Mode) {
     let (bed, app) = mode.app();
-    let (other, id) = (bed.repo("other", "put b"), warmup(&app, &[]));
+    let (other, id) = (bed.repo("other", "put b"), app.warmup(&[]));
     start_daemon(&app, &["--id", &id], 600);
     let running = paused_run(&other, &["--id", &id], "", "echo finished");
     app.run(&["--id", &id, "--idle-timeout", "1s"], "true").succeeds();
@@ -73,7 +72,7 @@ fn one_checkouts_command_keeps_a_shared_lease_alive(mode: Mode) {
 
 fn a_detached_command_keeps_the_lease_and_its_record_alive(mode: Mode) {
     let (bed, app) = mode.app();
-    let id = warmup(&app, &[]);
+    let id = app.warmup(&[]);
     start_daemon(&app, &["--id", &id], 600);
     // This run keeps the record alive while the timeout is shortened.
     let running = paused_run(&app, &["--id", &id], "", "");
@@ -108,7 +107,7 @@ fn age(bed: &Testbed, seconds: u64) {
 
 fn the_ttl_warns_a_command_and_then_ends_it(mode: Mode) {
     let (bed, app) = mode.app();
-    let id = warmup(&app, &["--ttl", "1h"]);
+    let id = app.warmup(&["--ttl", "1h"]);
     start_daemon(&app, &["--id", &id], 600);
     // It takes the signal well, and has not succeeded for all that.
     let running = paused_run(&app, &["--id", &id, "--timing-json"], "trap 'exit 0' TERM", "");
@@ -160,9 +159,9 @@ fn attach_tells_that_the_ttl_ended_a_detached_run() {
 #[test]
 fn a_ttl_that_is_given_later_ends_a_run_whose_client_is_out_of_reach() {
     let (bed, app) = Mode::Ssh.app();
-    let id = warmup(&app, &[]);
+    let id = app.warmup(&[]);
     let running = paused_run(&app, &["--id", &id], "", "");
-    warmup(&app, &["--ttl", "1s"]);
+    app.warmup(&["--ttl", "1s"]);
     bed.link().fail(Fault::Outage);
     wait_until("the supervisor ends", || bed.processes(Role::Supervisor).is_empty());
     running.kill();

@@ -7,12 +7,3 @@ mod expiry;
 mod fixture;
 mod usage;
 mod watchdog;
-
-use crabbox_testbed::Checkout;
-
-/// Returns the lease's id.
-#[track_caller]
-fn warmup(app: &Checkout, flags: &[&str]) -> String {
-    let printed = app.crabbox(&[&["warmup"], flags].concat()).succeeds().stdout;
-    printed.split(' ').nth(1).expect("the id is the second word").into()
-}

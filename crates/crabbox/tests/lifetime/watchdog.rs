@@ -5,7 +5,6 @@ use crabbox_testbed::{Checkout, Running, Testbed};
 use crabbox_wire::LEASES;
 
 use crate::fixture::Mode;
-use crate::warmup;
 
 const SHELLS: [&str; 3] = ["dash", "bash --posix", "busybox sh"];
 
@@ -21,7 +20,7 @@ sleep() {
 "#;
 
 fn lease(bed: &Testbed, app: &Checkout, flags: &[&str]) -> Lease {
-    let id = warmup(app, flags);
+    let id = app.warmup(flags);
     let record = bed.home().sh(&format!("find . -name {id}.json -exec cat {{}} +"));
     serde_json::from_str(&record).unwrap()
 }

@@ -3,7 +3,8 @@
 use crabbox_testbed::Testbed;
 use serde_json::json;
 
-use crate::site::{BINARY, json};
+use crate::fixture::json;
+use crate::site::BINARY;
 
 #[test]
 fn every_provider_is_listed_and_syncs() {

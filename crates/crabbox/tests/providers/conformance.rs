@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use crabbox_testbed::{Role, wait_until};
 
-use crate::site::{Site, conformance, json, paused_run, timing, warmup};
+use crate::fixture::{json, paused_run, timing};
+use crate::site::{Site, conformance};
 
 conformance!(apart:
     a_lease_syncs_runs_and_stops,
@@ -17,7 +18,7 @@ conformance!(apart:
 conformance!(side_by_side: only_a_running_command_holds_off_the_idle_timeout, the_ttl_ends_a_box_that_has_no_client);
 
 fn a_lease_syncs_runs_and_stops(site: &Site) {
-    let id = warmup(&site.app, &["--slug", "mine"]);
+    let id = site.app.warmup(&["--slug", "mine"]);
     // The record leads to the box, whatever the config says by now.
     let (app, on_lease) = (site.app.without_env("CRABBOX_PROVIDER"), ["--id", "mine", "--timing-json"]);
     let status = json(&app, &["status", "mine"]);
@@ -51,7 +52,7 @@ fn a_lease_syncs_runs_and_stops(site: &Site) {
 
 fn a_run_releases_its_lease_however_the_command_ends(site: &Site) {
     assert_eq!(timing(&site.app.run(&["--timing-json"], "exit 3").exits(3))["leaseStopped"], true);
-    let running = paused_run(&site.app, &[]);
+    let running = paused_run(&site.app, &[], "", "");
     running.interrupt();
     running.wait().exits(130);
     site.assert_released();
@@ -77,7 +78,7 @@ fn a_failed_lease_leaves_nothing(site: &Site) {
 fn only_a_running_command_holds_off_the_idle_timeout(site: &Site) {
     // On a busy machine, a short timeout may be over before its command starts.
     let outlasted = [4, 12, 30].into_iter().find_map(|seconds| {
-        let id = warmup(&site.app, &[]);
+        let id = site.app.warmup(&[]);
         site.app.run(&["--id", &id], &format!("{} >/dev/null 2>&1 &", site.spinner())).succeeds();
         wait_until("the daemon starts", || site.is_spinning());
         let flags = ["--id", &id, "--idle-timeout", &format!("{seconds}s")];
@@ -127,7 +128,7 @@ fn assert_expires(site: &Site, id: &str) {
 
 fn cleanup_removes_only_what_has_expired(site: &Site) {
     let (other, cleanup) = (site.other_client(), |flags: &str| site.app.sh(&format!("crabbox cleanup {flags}")));
-    let (theirs, ours) = (warmup(&other, &[]), warmup(&site.app, &[]));
+    let (theirs, ours) = (other.warmup(&[]), site.app.warmup(&[]));
     assert_eq!(cleanup(""), "");
     // Only a provider with labels knows of another client's box.
     if site.makes_boxes && site.provider != "exec" {

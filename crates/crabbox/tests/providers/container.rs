@@ -3,12 +3,13 @@
 use crabbox_testbed::containers::{IMAGE, IMAGE_OF_NOBODY, IMAGE_WITHOUT_SHELL};
 use crabbox_testbed::wait_until;
 
-use crate::site::{json, paused_run, podman, warmup};
+use crate::fixture::{json, paused_run};
+use crate::site::podman;
 
 #[test]
 fn the_images_environment_survives_and_orphans_are_reaped() {
     let site = podman();
-    let id = warmup(&site.app, &["--provider", "docker"]);
+    let id = site.app.warmup(&["--provider", "docker"]);
     site.app
         .run(&["--id", &id], "greet; echo $FROM_PIPE ${PWD%/*/*}")
         .succeeds()
@@ -32,7 +33,7 @@ fn flags_shape_the_container() {
     let flags = "--local-container-user nobody --local-container-work-root /srv/deep/work --local-container-cpus 0.5 \
         --local-container-memory 256m --local-container-network none --local-container-volume ../shared:/shared:ro,z \
         --local-container-docker-socket";
-    let id = warmup(&app, &Vec::from_iter(flags.split(' ')));
+    let id = app.warmup(&Vec::from_iter(flags.split(' ')));
     let script = "whoami; cat /shared/note; echo ${PWD%/*/*}; test -S /var/run/docker.sock; ! touch /shared/x";
     app.run(&["--id", &id], &format!("set -e; {script}")).succeeds().prints("nobody\nmounted\n/srv/deep/work\n");
     let limits = "podman inspect --format '{{.HostConfig.NanoCpus}} {{.HostConfig.Memory}}' $(podman ps -q)";
@@ -57,7 +58,7 @@ fn any_image_with_a_shell_works_and_one_without_is_named() {
 #[test]
 fn a_container_that_is_removed_ends_its_run_without_the_link_grace() {
     let site = podman();
-    let running = paused_run(&site.app, &["--keep", "--slug", "doomed"]);
+    let running = paused_run(&site.app, &["--keep", "--slug", "doomed"], "", "");
     // The container also removes itself, which Podman can stumble over.
     site.app.sh("until podman rm --all --force; do :; done");
     running.wait().fails(7, &["crabbox-doomed", "outcome is unknown"]);
@@ -102,9 +103,7 @@ fn the_runtime_is_found_and_checked_without_making_a_container() {
     let app = site.app.without_env("CRABBOX_LOCAL_CONTAINER_RUNTIME").with_env("PATH", &bin);
     assert!(app.crabbox(&["doctor"]).succeeds().stdout.contains(&format!("podman answers, and {IMAGE} is here")));
 
-    site.bed
-        .root()
-        .sh(r#"printf '#!/bin/sh\necho Cannot connect to the daemon >&2; exit 1\n' >bin/docker; chmod +x bin/docker"#);
+    site.bed.root().write_program("bin/docker", "echo Cannot connect to the daemon >&2; exit 1");
     assert!(app.crabbox(&["doctor"]).exits(1).stdout.contains("Cannot connect to the daemon"));
     app.crabbox(&["warmup"]).fails(3, &["docker does not answer"]).omits("was kept");
     app.with_env("PATH", "/nonexistent").crabbox(&["warmup"]).fails(3, &["docker or podman"]);
@@ -116,7 +115,7 @@ fn a_kill_at_the_containers_memory_limit_is_reported() {
     let flags = ["--timing-json", "--local-container-memory", "128m", "--local-container-cpus", "1"];
     let site = podman();
     let outcome = site.app.run(&flags, "dd if=/dev/zero of=/dev/null bs=1G count=1").exits(137);
-    let report = crate::site::timing(&outcome.says("killed for lack of memory"));
+    let report = crate::fixture::timing(&outcome.says("killed for lack of memory"));
     assert_eq!(report["resourceExhaustion"], "memory");
     assert_eq!([&report["memoryBytes"], &report["cores"]], [128 << 20, 1]);
 }

@@ -2,7 +2,8 @@
 
 use crabbox_testbed::{BOX_USER, BoxSpec, Testbed};
 
-use crate::site::{BINARY, exec_host, exec_leasing, json, warmup};
+use crate::fixture::json;
+use crate::site::{BINARY, exec_host, exec_leasing};
 
 #[test]
 fn commands_inherit_the_environment_that_the_prefix_gives() {
@@ -18,7 +19,7 @@ fn ssh_itself_is_a_prefix() {
     bed.home().write(".config/crabbox/config.yaml", "exec:\n  connect: [ssh, box, --]\n");
     let app = bed.repo("app", "put a").without_env("CRABBOX_STATIC_HOST");
     app.run(&[], "cat a; whoami").succeeds().prints(&format!("a\n{BOX_USER}\n")).says("provider=exec");
-    let lease = json(&app, &["status", &warmup(&app, &[])]);
+    let lease = json(&app, &["status", &app.warmup(&[])]);
     assert!(lease["labels"]["ttl_secs"].is_null(), "{lease}");
 }
 
@@ -42,7 +43,7 @@ fn the_service_may_name_the_box() {
         .with_env("CRABBOX_EXEC_CONNECT", "vm,connect,{{id}}")
         .with_env("CRABBOX_EXEC_DESTROY", "vm,destroy,{{id}}");
     let naming = app.with_env("AFTER_CREATE", "echo making $CRABBOX_SLUG; printf 'vm-42\\r\\n\\n'");
-    let id = warmup(&naming, &[]);
+    let id = naming.warmup(&[]);
     let status = json(&app, &["status", &id]);
     assert_eq!([&status["serverId"], &status["labels"]["ttl_secs"]], ["vm-42", "5400"]);
     app.crabbox(&["stop", &id]).succeeds().says("server=vm-42");
@@ -56,7 +57,7 @@ fn the_service_may_name_the_box() {
 fn a_box_can_end_itself_with_the_watchdog() {
     let site = exec_leasing();
     let arm = r#"(cd "$box"; HOME=$box TMPDIR=$box sh -c "$CRABBOX_WATCHDOG"; rmdir "$box.exists") &"#;
-    let id = warmup(&site.app.with_env("AFTER_CREATE", arm), &[]);
+    let id = site.app.with_env("AFTER_CREATE", arm).warmup(&[]);
     site.app.run(&["--id", &id, "--idle-timeout", "1s"], "true");
     site.await_no_leftovers();
 }

@@ -4,7 +4,8 @@ use crabbox_testbed::containers::{IMAGE_OF_NOBODY, IMAGE_WITHOUT_SHELL};
 use crabbox_testbed::wait_until;
 use serde_json::{Value, json};
 
-use crate::site::{cluster, json, paused_run, warmup};
+use crate::fixture::{json, paused_run};
+use crate::site::cluster;
 
 #[test]
 fn settings_shape_the_pod() {
@@ -15,7 +16,7 @@ fn settings_shape_the_pod() {
     let settings =
         format!("{{namespace: {namespace}, serviceAccount: builder, nodeSelector: {{disk: ssd}}, cpu: 100m}}");
     site.bed.home().write(".config/crabbox/config.yaml", format!("class: tiny\nkubernetes: {settings}\n"));
-    let id = warmup(&site.app, &["--type", "testbed"]);
+    let id = site.app.warmup(&["--type", "testbed"]);
     let pods = site.app.sh(&format!("kubectl get pods -n {namespace} -l lease={id},class=tiny -o json"));
     let pod = serde_json::from_str::<Value>(&pods).unwrap()["items"][0].take();
     let (size, spec) = (json!({ "cpu": "100m", "memory": "2Gi" }), &pod["spec"]);
@@ -72,7 +73,7 @@ fn an_image_that_cannot_be_pulled_or_started_is_reported_in_the_clusters_words()
 #[test]
 fn an_evicted_pod_ends_its_run_in_the_clusters_words() {
     let site = cluster();
-    let running = paused_run(&site.app, &["--keep", "--slug", "evicted"]);
+    let running = paused_run(&site.app, &["--keep", "--slug", "evicted"], "", "");
     site.app.sh(r#"
         set -- $(kubectl get pods -o 'jsonpath={.items[0].metadata.namespace} {.items[0].metadata.name}')
         echo '{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "'$2'"}}' |

@@ -2,7 +2,8 @@
 
 use crabbox_testbed::{Signal, wait_until};
 
-use crate::site::{Site, exec_leasing, json, leased, paused_run, timing, warmup};
+use crate::fixture::{json, paused_run, timing};
+use crate::site::{Site, exec_leasing};
 
 /// Shell source that says where it has got to, and stays there until the file `go` is in the home folder.
 const STALL: &str = "touch ~/stalled; until [ -e ~/go ]; do sleep 0.02; done";
@@ -78,7 +79,7 @@ fn ctrl_c_during_a_download_releases_the_box() {
 #[test]
 fn a_second_ctrl_c_on_a_dead_link_releases_the_box() {
     let site = exec_leasing();
-    let mut running = paused_run(&site.app, &[]);
+    let mut running = paused_run(&site.app, &[], "", "");
     site.bed.processes(crabbox_testbed::Role::Supervisor).iter().for_each(|supervisor| supervisor.signal(Signal::STOP));
     running.interrupt();
     // Two signals of one kind may arrive as one.
@@ -128,7 +129,7 @@ fn flags_decide_whether_a_box_is_kept() {
 fn a_chosen_lease_id_makes_one_box_however_often_it_is_asked_for() {
     let site = exec_leasing();
     let racing = [(); 3].map(|()| site.app.spawn(&["warmup", "--lease-id", ID, "--ttl", "1h"]));
-    assert_eq!(racing.map(|running| leased(&running.finish().succeeds())), [ID; 3]);
+    assert_eq!(racing.map(|running| running.finish().succeeds().lease()), [ID; 3]);
     for changed in [&["--ttl", "2h"][..], &["--ttl", "1h", "--slug", "other"], &["--ttl", "1h", "--provider", "local"]]
     {
         site.app.crabbox(&[&["warmup", "--lease-id", ID], changed].concat()).fails(4, &["lease_id_conflict"]);
@@ -141,11 +142,11 @@ fn a_chosen_lease_id_makes_one_box_however_often_it_is_asked_for() {
 #[test]
 fn worktrees_share_a_box_and_another_repository_must_reclaim_it() {
     let site = exec_leasing();
-    let (id, other) = (warmup(&site.app, &[]), site.bed.repo("other", "put b"));
+    let (id, other) = (site.app.warmup(&[]), site.bed.repo("other", "put b"));
     site.app.sh("git worktree add -q ../twin");
     site.app.at("../twin").run(&["--id", &id], "cat a.txt").succeeds().prints("one\n");
     other.run(&["--id", &id], "cat b").fails(2, &["claimed", "--reclaim"]);
-    let running = paused_run(&other, &["--id", &id, "--reclaim"]);
+    let running = paused_run(&other, &["--id", &id, "--reclaim"], "", "");
     site.app.run(&["--id", &id], "true").fails(2, &["other", "--reclaim"]);
 
     site.app.crabbox(&["stop", &id]).fails(2, &["--force"]);
@@ -157,8 +158,8 @@ fn worktrees_share_a_box_and_another_repository_must_reclaim_it() {
 #[test]
 fn a_box_in_use_is_not_reaped_when_another_command_rewrites_its_record() {
     let site = exec_leasing();
-    let id = warmup(&site.app, &[]);
-    let running = paused_run(&site.app, &["--id", &id]);
+    let id = site.app.warmup(&[]);
+    let running = paused_run(&site.app, &["--id", &id], "", "");
     site.app.run(&["--id", &id, "--reclaim"], "true").succeeds();
     site.bed.home().sh(&format!("touch -d yesterday .config/crabbox/state/leases/{id}.json"));
     assert_eq!(json(&site.app, &["list"])[0]["status"], "active");
@@ -168,7 +169,7 @@ fn a_box_in_use_is_not_reaped_when_another_command_rewrites_its_record() {
 #[test]
 fn cleanup_spares_a_box_that_is_used_while_it_deletes_another() {
     let site = exec_leasing();
-    let [first, second] = [(); 2].map(|()| warmup(&site.app, &[]));
+    let [first, second] = [(); 2].map(|()| site.app.warmup(&[]));
     let records = "~/.config/crabbox/state/leases";
     site.app.sh(&format!("touch -d yesterday {records}/*.json"));
     let app = site.app.with_env("BEFORE_DESTROY", format!("touch {records}/{second}.json"));
@@ -180,7 +181,7 @@ fn cleanup_spares_a_box_that_is_used_while_it_deletes_another() {
 #[test]
 fn an_expired_box_is_reaped_once_by_the_next_commands_anywhere() {
     let site = exec_leasing();
-    let id = warmup(&site.app, &[]);
+    let id = site.app.warmup(&[]);
     site.bed.home().sh(&format!("touch -d yesterday .config/crabbox/state/leases/{id}.json"));
     let broken = site.bed.root().with_env("BEFORE_DESTROY", "echo service down >&2; exit 1");
     broken.crabbox(&["history"]).succeeds().says("may still be billed").says("service down");

@@ -6,6 +6,9 @@ mod catalog;
 mod conformance;
 mod container;
 mod exec;
+#[allow(dead_code, unused_imports, unused_macros, reason = "the other test programs use the rest")]
+#[path = "../cli/fixture.rs"]
+mod fixture;
 mod kubernetes;
 mod life;
 mod site;

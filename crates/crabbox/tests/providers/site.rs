@@ -4,8 +4,7 @@
 use std::fs;
 
 use crabbox_testbed::containers::{Namespace, Podman};
-use crabbox_testbed::{BoxSpec, Checkout, Cloud, Fault, Mishap, Outcome, Running, Testbed, wait_until};
-use serde_json::Value;
+use crabbox_testbed::{BoxSpec, Checkout, Cloud, Fault, Mishap, Testbed, wait_until};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_crabbox");
 
@@ -96,7 +95,7 @@ pub fn exec_host() -> Site {
 ///
 /// A marker says that a box exists, since a process that is still starting can make the folder again.
 pub fn exec_leasing() -> Site {
-    const SERVICE: &str = r#"#!/bin/sh -e
+    const SERVICE: &str = r#"set -e
         box=${0%/bin/*}/box/$2
         case $1 in
         create) eval "$BEFORE_CREATE"; mkdir "$box.exists"; mkdir -p "$box"; eval "$AFTER_CREATE" ;;
@@ -124,7 +123,7 @@ pub fn exec_leasing() -> Site {
         }
     }
     let mut bed = Testbed::local(BINARY);
-    bed.root().with_env("SERVICE", SERVICE).sh(r#"printf '%s\n' "$SERVICE" >bin/vm; chmod +x bin/vm"#);
+    bed.root().write_program("bin/vm", SERVICE);
     for verb in ["create", "connect", "destroy"] {
         bed.set_env(&format!("CRABBOX_EXEC_{}", verb.to_uppercase()), format!("vm,{verb},{{{{name}}}}"));
     }
@@ -247,37 +246,4 @@ impl Site {
             self.bed.home().path().join(".config/crabbox/state/leases").read_dir().into_iter().flatten().flatten();
         files.filter(|file| file.path().extension().is_some_and(|extension| extension == "json")).count()
     }
-}
-
-/// Returns the lease's id.
-#[track_caller]
-pub fn warmup(app: &Checkout, flags: &[&str]) -> String {
-    leased(&app.crabbox(&[&["warmup"], flags].concat()).succeeds())
-}
-
-#[track_caller]
-pub fn leased(outcome: &Outcome) -> String {
-    let id = outcome.stdout.strip_prefix("leased ").and_then(|rest| rest.split(' ').next());
-    id.unwrap_or_else(|| panic!("no lease in {outcome:?}")).into()
-}
-
-#[track_caller]
-pub fn json(app: &Checkout, args: &[&str]) -> Value {
-    let outcome = app.crabbox(&[args, &["--json"]].concat()).succeeds();
-    serde_json::from_slice(&outcome.bytes).unwrap_or_else(|error| panic!("{error}: {outcome:?}"))
-}
-
-#[track_caller]
-pub fn timing(outcome: &Outcome) -> Value {
-    let line = outcome.stderr.lines().find(|line| line.starts_with('{'));
-    line.and_then(|line| serde_json::from_str(line).ok()).unwrap_or_else(|| panic!("no timing in {outcome:?}"))
-}
-
-/// Starts a run that waits on the box until its stdin closes.
-#[track_caller]
-pub fn paused_run(app: &Checkout, flags: &[&str]) -> Running {
-    // Spelled so that the status line which quotes the command does not match.
-    let running = app.spawn_run(flags, "printf 'pau%s\\n' sed; exec cat");
-    running.await_output("paused");
-    running
 }

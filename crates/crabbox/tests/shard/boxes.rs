@@ -4,7 +4,7 @@ use crabbox_testbed::{Checkout, Cloud, Testbed, wait_until};
 use serde_json::json;
 
 use crate::fixture::{self, Mode, USER_CONFIG, sleepers};
-use crate::{column, report, shards, sorted, spawn_shards};
+use crate::{column, shards, sorted, spawn_shards};
 
 /// Each box is a folder in `~/boxes`. Its home is apart, in `~/homes`, since an agent that is still ending can make that
 /// again. `booting` ends the script that makes one.
@@ -39,7 +39,7 @@ fn each_shard_gets_a_box_of_its_own() {
 #[test]
 fn a_box_that_is_not_made_holds_up_no_other() {
     let (bed, app) = with_boxes("[ $0 != part-2 ] || { echo sold out >&2; exit 1; }");
-    let report = report(&shards(&app, 3, &["--json", "--slug", "part"], "exit 4").exits(7));
+    let report = shards(&app, 3, &["--json", "--slug", "part"], "exit 4").exits(7).json();
     assert_eq!(column(&report, "exitCode"), json!([4, 1, 4]));
     assert!(report["shards"][1]["error"].as_str().unwrap().contains("sold out"), "{report}");
     assert_released(&bed, &app, 3);
@@ -49,7 +49,7 @@ fn a_box_that_is_not_made_holds_up_no_other() {
 fn with_fail_fast_a_box_that_is_not_made_keeps_all_from_starting() {
     let (bed, app) = with_boxes("[ $0 != part-2 ] || { until [ -e ~/boxes/part-1 ]; do sleep 0.02; done; exit 1; }");
     let outcome = shards(&app, 2, &["--json", "--fail-fast", "--slug", "part"], "touch ~/ran").exits(7);
-    assert_eq!(column(&report(&outcome), "canceled"), json!([true, null]));
+    assert_eq!(column(&outcome.json(), "canceled"), json!([true, null]));
     assert_released(&bed, &app, 2);
     assert!(!bed.home().path().join("homes/part-1/ran").exists());
 }

@@ -4,7 +4,7 @@ use crabbox_testbed::{Checkout, wait_until};
 use serde_json::json;
 
 use crate::fixture::{self, Mode, sleepers, tests, until_file};
-use crate::{column, report, shards, spawn_shards};
+use crate::{column, shards, spawn_shards};
 
 tests!([local, ssh]: ctrl_c_ends_every_shard, fail_fast_ends_the_others);
 
@@ -29,7 +29,7 @@ fn reports_are_merged() {
     let (_bed, app) = Mode::Local.app();
     with_report(&app);
     let outcome = shards(&app, 3, &["--json", "--junit", "out-{{index}}.xml"], "sh report {{index}}").succeeds();
-    let report = report(&outcome);
+    let report = outcome.json();
     let merged = ["tests", "failures", "suites", "timeSeconds"].map(|name| report["merged"][name].clone());
     assert_eq!(json!(merged), json!([6, 1, 3, 4.5]));
     assert_eq!((&report["failed"][0]["name"], &report["failed"][0]["shard"]), (&json!("case2"), &json!(2)));
@@ -51,7 +51,7 @@ fn failed_tests_count_only_under_the_flag_and_after_exit_codes() {
 fn a_box_that_cannot_be_reached_is_exit_7() {
     let (_bed, app) = Mode::Local.app();
     let outcome = shards(&app, 2, &["--json", "--host", "nowhere"], "true").exits(7).says("[2/2] error: ");
-    assert!(report(&outcome)["shards"][0]["error"].as_str().unwrap().contains("nowhere"), "{outcome:?}");
+    assert!(outcome.json()["shards"][0]["error"].as_str().unwrap().contains("nowhere"), "{outcome:?}");
     assert_eq!(fixture::json(&app, &["history", "--state", "failed"]).as_array().unwrap().len(), 2);
 }
 
@@ -60,7 +60,7 @@ fn ctrl_c_ends_every_shard(mode: Mode) {
     let running = spawn_shards(&app, 3, &["--json"], "exec sleep 600");
     wait_until("all are running", || sleepers(&bed) == 3);
     running.interrupt();
-    assert_eq!(column(&report(&running.finish().exits(130)), "canceled"), json!([true, true, true]));
+    assert_eq!(column(&running.finish().exits(130).json(), "canceled"), json!([true, true, true]));
     wait_until("the commands end", || sleepers(&bed) == 0);
     assert_eq!(fixture::json(&app, &["list"]), json!([]));
 }
@@ -71,7 +71,7 @@ fn fail_fast_ends_the_others(mode: Mode) {
     let running = spawn_shards(&app, 3, &["--json", "--fail-fast"], &script);
     wait_until("two are running", || bed.all_processes().iter().filter(|it| it.args == ["sleep", "600"]).count() == 2);
     bed.box_home().write("go", "");
-    assert_eq!(column(&report(&running.finish().exits(9)), "canceled"), json!([true, null, true]));
+    assert_eq!(column(&running.finish().exits(9).json(), "canceled"), json!([true, null, true]));
     wait_until("the commands end", || sleepers(&bed) == 0);
 }
 

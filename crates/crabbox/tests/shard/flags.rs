@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::fixture::{self, Mode};
-use crate::{column, report, shards};
+use crate::{column, shards};
 
 #[test]
 fn flags_that_do_not_fit_are_refused_by_name() {
@@ -45,7 +45,7 @@ fn a_dry_run_only_shows_the_commands() {
     let words = ["shard", "--count", "2", "--dry-run", "make", "PART={{index}}"];
     app.crabbox(&words).succeeds().prints("[1/2] make PART=1\n[2/2] make PART=2\n").says("provider=local");
     let outcome = app.crabbox(&[&words[..4], &["--json"], &words[4..]].concat()).succeeds();
-    assert_eq!(column(&report(&outcome), "command"), json!([["make", "PART=1"], ["make", "PART=2"]]));
+    assert_eq!(column(&outcome.json(), "command"), json!([["make", "PART=1"], ["make", "PART=2"]]));
     assert!(!bed.work_root().exists());
     assert_eq!(fixture::json(&app, &["history"]), json!([]));
 }

@@ -30,12 +30,7 @@ fn sorted(outcome: &Outcome) -> Vec<&str> {
     lines
 }
 
-#[track_caller]
-fn report(outcome: &Outcome) -> Value {
-    serde_json::from_str(&outcome.stdout).unwrap_or_else(|error| panic!("{error}: {outcome:?}"))
-}
-
 /// One field of each shard in a report.
 fn column(report: &Value, field: &str) -> Value {
-    report["shards"].as_array().expect("it is a list").iter().map(|shard| shard[field].clone()).collect()
+    crabbox_testbed::json::each(&report["shards"], field)
 }

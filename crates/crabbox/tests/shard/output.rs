@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::fixture::{self, Mode, tests, until_file};
-use crate::{column, report, shards, sorted, spawn_shards};
+use crate::{column, shards, sorted, spawn_shards};
 
 tests!([local, ssh]: shards_run_side_by_side_and_know_who_they_are, lines_stay_whole);
 
@@ -44,7 +44,7 @@ fn a_line_that_never_ends_is_not_held_back() {
 fn each_shard_is_a_run_in_the_history() {
     let (_bed, app) = Mode::Local.app();
     let outcome = shards(&app, 2, &["--json"], "echo part {{index}}; exit $(({{index}} * 3 - 3))").exits(3);
-    let (report, history) = (report(&outcome), fixture::json(&app, &["history"]));
+    let (report, history) = (outcome.json(), fixture::json(&app, &["history"]));
     outcome.says("[1/2] part 1\n");
     assert_eq!((&report["count"], &report["exitCode"]), (&json!(2), &json!(3)));
     assert_eq!(column(&report, "exitCode"), json!([0, 3]));

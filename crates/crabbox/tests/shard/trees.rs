@@ -4,7 +4,7 @@ use crabbox_testbed::{Checkout, Testbed, noise, wait_until};
 use serde_json::json;
 
 use crate::fixture::{self, MIB, Mode, tests};
-use crate::{column, report, shards, sorted, spawn_shards};
+use crate::{column, shards, sorted, spawn_shards};
 
 tests!([local, ssh]: each_shard_has_a_workspace_that_lasts, kept_leases_can_be_stopped_one_by_one);
 
@@ -25,7 +25,7 @@ fn each_shard_has_a_workspace_that_lasts(mode: Mode) {
 fn kept_leases_can_be_stopped_one_by_one(mode: Mode) {
     let (bed, app) = mode.app();
     let outcome = shards(&app, 2, &["--json", "--keep", "--slug", "part"], "sleep 600 >/dev/null 2>&1 &").succeeds();
-    assert_eq!(column(&report(&outcome), "slug"), json!(["part-1", "part-2"]));
+    assert_eq!(column(&outcome.json(), "slug"), json!(["part-1", "part-2"]));
     for (slug, left) in [("part-1", 2), ("part-2", 1)] {
         wait_until("the other daemons live", || fixture::sleepers(&bed) == left);
         app.crabbox(&["stop", slug]).succeeds();

@@ -35,7 +35,7 @@ fn github_login_ends_with_a_token_in_the_config() {
     let mut ada = user(&fake).logged_out();
     log_in(&fake, &ada, "--no-browser", "denied").fails(3, &["not a member"]);
 
-    ada.bed.root().sh(r#"printf '#!/bin/sh\necho "$1" >~/opened\n' >bin/browser; chmod +x bin/browser"#);
+    ada.bed.root().write_program("bin/browser", r#"echo "$1" >~/opened"#);
     ada.set("BROWSER", "browser");
     log_in(&fake, &ada, "--provider aws", "approved").succeeds().omits(TOKEN);
     wait_until("the browser opens", || ada.bed.home().sh("cat opened || true").contains("/authorize?"));

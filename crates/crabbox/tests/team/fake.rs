@@ -2,12 +2,14 @@
 //! itself, and does whatever it is asked twice if it is asked twice. Its leases are all on one sshd.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use crabbox_testbed::http::Request;
+use crabbox_testbed::json::merged;
 use crabbox_testbed::{BOX_USER, Fault, Testbed};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -80,15 +82,8 @@ impl Fake {
 }
 
 fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> Option<()> {
-    let mut reader = BufReader::new(stream);
-    let head = Vec::from_iter(reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
-    let fields = head.iter().filter_map(|line| line.split_once(": "));
-    let headers = BTreeMap::from_iter(fields.map(|(name, value)| (name.to_lowercase(), value.to_owned())));
-    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
-    reader.read_exact(&mut body).ok()?;
-    let [method, target, _] = Vec::from_iter(head.first()?.split(' '))[..] else { return None };
-    let (path, query) = target.split_once('?').unwrap_or((target, ""));
-
+    let request = Request::read(stream)?;
+    let (Request { method, headers, body, .. }, (path, query)) = (&request, request.target());
     let mut locked = state.lock().unwrap();
     locked.seen.push(format!("{method} {path}"));
     locked.headers = headers.clone();
@@ -106,7 +101,7 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> Option<()> {
         None if !is_known && !["health", "auth"].contains(&parts[0]) => {
             ("401 No".into(), json!({"error": "unauthorized"}))
         }
-        None => match locked.route(method, &parts, query, serde_json::from_slice(&body).unwrap_or_default()) {
+        None => match locked.route(method, &parts, query, serde_json::from_slice(body).unwrap_or_default()) {
             Some(answer) => ("200 OK".into(), answer),
             None => ("404 No".into(), json!({"error": "not_found"})),
         },
@@ -255,9 +250,4 @@ impl Run {
         self.run["eventCount"] = seq.into();
         self.events.push_mut(merged(event, json!({"runID": self.run["id"], "seq": seq, "createdAt": NOW}))).clone()
     }
-}
-
-fn merged(mut object: Value, more: Value) -> Value {
-    object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    object
 }

@@ -138,13 +138,13 @@ impl User {
 
     #[track_caller]
     pub fn json(&self, words: &str) -> Value {
-        serde_json::from_slice(&self.does(&format!("{words} --json")).succeeds().bytes).expect("it prints JSON")
+        self.does(&format!("{words} --json")).succeeds().json()
     }
 
     /// Returns the lease's id.
     #[track_caller]
     pub fn warmup(&self, flags: &str) -> String {
-        self.does(&format!("warmup {flags}")).succeeds().stdout.split(' ').nth(1).expect("it names the lease").into()
+        self.does(&format!("warmup {flags}")).succeeds().lease()
     }
 
     pub fn uploaders(&self) -> Vec<Process> {
@@ -186,7 +186,7 @@ pub fn list(value: &Value) -> Vec<Value> {
 }
 
 pub fn word(value: &Value) -> String {
-    value.as_str().unwrap_or_else(|| panic!("{value} is no text")).into()
+    crabbox_testbed::json::text(value).into()
 }
 
 pub fn column(rows: &[Value], name: &str) -> String {
