@@ -22,10 +22,8 @@ pub struct Databases {
 
 impl Databases {
     pub fn migrate(manifest: &Manifest, seed: Seed) -> Result<Self> {
-        let migrated = manifest.database.as_ref().map(|database| {
-            let migrations = migrations(&manifest.directory.join(&database.migrations))?;
-            apply(Database::empty()?, &migrations, Seed { random: seed.random ^ (1 << 63), ..seed })
-        });
+        let apart = Seed { random: seed.random ^ (1 << 63), ..seed };
+        let migrated = manifest.database.as_ref().map(|_| apply(Database::empty()?, &migrations(manifest)?, apart));
         Ok(Self { migrated: migrated.transpose()?, seeded: HashMap::new(), kept_bytes: 0, seed })
     }
 
@@ -50,7 +48,10 @@ impl Databases {
     }
 }
 
-pub fn migrations(directory: &Path) -> Result<Vec<PathBuf>> {
+/// In the order in which they are applied.
+pub fn migrations(manifest: &Manifest) -> Result<Vec<PathBuf>> {
+    let Some(database) = &manifest.database else { return Ok(Vec::new()) };
+    let directory = &manifest.directory.join(&database.migrations);
     let entries = std::fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> =
         entries.with_context(|| format!("cannot read the migrations in {}", directory.display()))?;

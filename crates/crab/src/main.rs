@@ -2,6 +2,11 @@
 //!
 //! This crate is everything that touches the user: files, cargo, the network and the terminal. Running and measuring
 //! a call is `crab-host`'s job.
+//!
+//! ```text
+//! crab new hello
+//! crab bench hello hello --cases hello/cases.jsonl --offline
+//! ```
 
 mod bench;
 mod cases;

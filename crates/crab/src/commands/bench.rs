@@ -1,5 +1,5 @@
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -7,6 +7,7 @@ use super::Verdict;
 use crate::bench::baseline::Baseline;
 use crate::bench::report::Report;
 use crate::bench::{self, Workload, flame_graph, record};
+use crate::cases::Case;
 use crate::manifest::Manifest;
 use crate::service::Service;
 use crate::{cases, contexts, databases, output};
@@ -86,17 +87,11 @@ impl Bench {
         ensure!(cases.len() * self.runs as usize <= MAX_SAMPLES, "cases × --runs is past the limit of {MAX_SAMPLES}");
         let baseline = or_default(self.baseline, default_baseline);
         let outputs: Vec<_> = [&save_baseline, &record, &profile].into_iter().flatten().collect();
-        let mut inputs = vec![self.cases.clone(), manifest.path()];
-        inputs.extend(cases.iter().flat_map(|case| case.seed_files.iter().chain(&case.body_files)).cloned());
-        inputs.extend(manifest.component.iter().map(|file| manifest.directory.join(file)));
-        if let Some(database) = &manifest.database {
-            inputs.extend(databases::migrations(&manifest.directory.join(&database.migrations))?);
-        }
+        let mut inputs = inputs(&manifest, &self.cases, &cases)?;
         // Only a new baseline may replace the one that is compared with.
         inputs.extend(baseline.clone().filter(|old| Some(identity(old)) != save_baseline.as_deref().map(identity)));
         check_outputs(&outputs, &inputs)?;
-        let baseline = baseline.map(|path| Baseline::load(&path, &self.tool));
-        let baseline = baseline.transpose()?;
+        let baseline = baseline.map(|path| Baseline::load(&path, &self.tool)).transpose()?;
         let pricing = contexts::request_rates(self.context.as_deref(), self.offline)?;
 
         let (service, fuel_host) = Service::build_with_fuel(manifest)?;
@@ -125,6 +120,15 @@ impl Bench {
     }
 }
 
+/// The files that the user wrote, and that the benchmark reads.
+fn inputs(manifest: &Manifest, cases_file: &Path, cases: &[Case]) -> Result<Vec<PathBuf>> {
+    let mut inputs = vec![cases_file.to_owned(), manifest.path()];
+    inputs.extend(cases.iter().flat_map(|case| case.seed_files.iter().chain(&case.body_files)).cloned());
+    inputs.extend(manifest.component.iter().map(|file| manifest.directory.join(file)));
+    inputs.extend(databases::migrations(manifest)?);
+    Ok(inputs)
+}
+
 fn check_outputs(outputs: &[&PathBuf], inputs: &[PathBuf]) -> Result<()> {
     let inputs: HashSet<_> = inputs.iter().map(|path| identity(path)).collect();
     let mut taken = HashSet::new();
@@ -137,14 +141,16 @@ fn check_outputs(outputs: &[&PathBuf], inputs: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-/// The same for all spellings of one path, whether or not the file exists.
+/// The same for all spellings of one path, whether or not the file and its directories exist.
 fn identity(path: &Path) -> PathBuf {
-    let path = Path::new(".").join(path);
-    match (path.canonicalize(), path.parent(), path.file_name()) {
-        (Ok(real), ..) => real,
-        (_, Some(folder), Some(name)) => identity(folder).join(name),
-        _ => path,
-    }
+    path.components().fold(std::env::current_dir().unwrap_or_default(), |mut real, part| {
+        if part == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(part);
+        }
+        real.canonicalize().unwrap_or(real)
+    })
 }
 
 fn write_budget(manifest: &Manifest, report: &mut Report) -> Result<()> {

@@ -55,8 +55,8 @@ impl New {
         for (path, text) in SDK {
             files::write(&self.directory.join(path), text)?;
         }
-        let cases = quoted(&self.directory.join("cases.jsonl"));
-        let next = format!("crab bench {} hello --cases {cases} --offline", quoted(&self.directory));
+        let cases = self.directory.join("cases.jsonl").display().to_string();
+        let next = shlex::try_join(["crab", "bench", &shown, "hello", "--cases", &cases, "--offline"])?;
         output::text(&format!("Created `{name}` in {shown}. Measure it with:\n\n  {next}"))
     }
 }
@@ -64,22 +64,10 @@ impl New {
 fn name_of(directory: &Path) -> Result<String> {
     let resolved = directory.canonicalize().unwrap_or_else(|_| directory.into());
     let name = resolved.file_name().unwrap_or_default().to_string_lossy();
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_".contains(character);
     ensure!(
         name.starts_with(|first: char| first.is_ascii_alphabetic()) && name.chars().all(is_plain),
         "`{name}` cannot name a service: start with a letter, and use only letters, digits, `-` and `_`"
     );
     Ok(name.into())
-}
-
-fn is_plain(character: char) -> bool {
-    character.is_ascii_alphanumeric() || "-_".contains(character)
-}
-
-/// As a shell needs it.
-fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    if text.chars().all(|character| is_plain(character) || "./".contains(character)) {
-        return text.into();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

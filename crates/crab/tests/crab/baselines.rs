@@ -72,7 +72,7 @@ fn an_output_replaces_no_input_and_no_other_output() {
     sandbox.write("body", "");
     let fixture = json!({ "method": "GET", "url": "https://example.com/", "status": 200, "body_file": "body" });
     let cases = [with(scan(), "http", json!([fixture]))];
-    for input in ["./rows.sql", "body", "migrations/001_items.sql", "probe.wasm"] {
+    for input in ["./rows.sql", "absent/../rows.sql", "body", "migrations/001_items.sql", "probe.wasm"] {
         sandbox.bench(&cases, &["--profile", input]).refuses("is an input");
     }
     sandbox.bench(&cases, &["--save-baseline", "new/x", "--profile", "./new/x"]).refuses("two outputs");
