@@ -50,7 +50,7 @@ impl Database {
 
     /// Newest first.
     pub fn runs(&mut self, filter: &Filter, limit: usize) -> Result<Vec<Run>> {
-        tables::runs(&mut self.0, filter, limit)
+        tables::runs(&mut self.0, filter, limit, u64::MAX)
     }
 
     pub fn record(&mut self, id: &str) -> Result<Option<Record>> {

@@ -38,6 +38,8 @@ const MIGRATIONS: &[&str] = &[
 
 /// In one statement, since each is a round trip to PostgreSQL.
 const EVENTS_AT_ONCE: usize = 32;
+/// A list reads runs of this many bytes one at a time.
+const LARGE_RUN: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Filter<'a> {
@@ -124,8 +126,8 @@ impl Stored {
     }
 }
 
-/// Newest first.
-pub fn runs(sql: &mut Sql, filter: &Filter, limit: usize) -> Result<Vec<Run>> {
+/// Newest first. Once they have come to `bytes`, the large ones among the rest lose their lists of failed tests.
+pub fn runs(sql: &mut Sql, filter: &Filter, limit: usize, bytes: u64) -> Result<Vec<Run>> {
     let Filter { lease, owner, org, repo, state } = *filter;
     let tests = [
         ("(lease = ? OR slug = ?)", lease),
@@ -135,5 +137,19 @@ pub fn runs(sql: &mut Sql, filter: &Filter, limit: usize) -> Result<Vec<Run>> {
         ("state = ?", state.map(State::name)),
     ];
     let (condition, values) = all_of(limit, &tests);
-    sql.records(&format!("SELECT body FROM runs WHERE {condition} ORDER BY started DESC LIMIT ?1"), &values)
+    let columns =
+        format!("id, octet_length(body), CASE WHEN octet_length(body) < {LARGE_RUN} THEN body ELSE 'null' END");
+    let rows =
+        sql.query(&format!("SELECT {columns} FROM runs WHERE {condition} ORDER BY started DESC LIMIT ?1"), &values)?;
+    let (mut runs, mut total) = (Vec::new(), 0);
+    for row in rows {
+        total += row.integer(1) as u64;
+        if let Some(run) = row.json(2)? {
+            runs.push(run);
+        } else if let Some(Stored { mut run, .. }) = Stored::find(sql, row.text(0))? {
+            run.results.iter_mut().filter(|_| total > bytes).for_each(|results| results.failed = Vec::new());
+            runs.push(run);
+        }
+    }
+    Ok(runs)
 }

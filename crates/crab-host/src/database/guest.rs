@@ -9,7 +9,7 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Batch, Connection, Statement, StatementStatus, ToSql};
 
-use super::{CHECK_INTERVAL, Database, seeded};
+use super::{CHECK_INTERVAL, Database, memory, seeded};
 use crate::clock::thread_cpu;
 use crate::imports::{Answer, Value};
 use crate::{Seed, lock};
@@ -101,13 +101,14 @@ impl Database {
         }
         seeded::set(seed);
         *lock(&state.gate.0) = Some(Watch::default());
-        let (answer, (read, written)) = match prepare(&state.connection, sql) {
+        let (answer, (read, written)) = memory::bounded(|| match prepare(&state.connection, sql) {
             Ok(mut statement) => (execute(&state.connection, &mut statement, params, allowance), rows(&statement)),
             Err(error) => (Err(error), (0, 0)),
-        };
+        });
         let watch = lock(&state.gate.0).take().unwrap_or_default();
-        let answer = answer
-            .map_err(|error| watch.refused.map_or(error.to_string(), |what| format!("a tool's SQL cannot {what}")));
+        let answer = answer.map_err(|error| {
+            watch.refused.map_or(memory::explain(&*error), |what| format!("a tool's SQL cannot {what}"))
+        });
         Run { answer, read, written, tables: watch.tables_read, lost_transaction: state.connection.is_autocommit() }
     }
 }
@@ -142,14 +143,15 @@ fn execute(
     let watchdog = cursor.as_ref().map(|statement| Watchdog::start(connection, statement, allowance));
     let (mut answered, mut bytes) = (Vec::new(), 0);
     while let Some(row) = cursor.next()? {
-        let values: Vec<_> = (0..columns.len()).map(|column| Value::from(row.get_ref_unwrap(column))).collect();
-        bytes += values.iter().map(Value::size).sum::<usize>();
+        let values = (0..columns.len()).map(|column| row.get_ref_unwrap(column));
+        bytes +=
+            values.clone().map(|value| size_of::<Value>() + value.as_bytes().map_or(0, <[u8]>::len)).sum::<usize>();
         if bytes > MAX_ANSWER_BYTES {
             return Err(
                 format!("the statement's rows are larger than {} MiB; add a LIMIT", MAX_ANSWER_BYTES >> 20).into()
             );
         }
-        answered.push(values);
+        answered.push(values.map(Value::from).collect());
     }
     drop((watchdog, cursor));
     // The connection's count is that of the last statement that wrote anything.
@@ -179,17 +181,6 @@ impl<'a> Watchdog<'a> {
 impl Drop for Watchdog<'_> {
     fn drop(&mut self) {
         self.0.progress_handler(0, None::<fn() -> bool>);
-    }
-}
-
-impl Value {
-    fn size(&self) -> usize {
-        size_of::<Self>()
-            + match self {
-                Self::Text(text) => text.len(),
-                Self::Blob(bytes) => bytes.len(),
-                _ => 0,
-            }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A service's SQLite database, in memory.
 
 mod guest;
+mod memory;
 mod seeded;
 mod statements;
 
@@ -15,8 +16,6 @@ pub use statements::{Statement, Statements};
 
 use crate::{Failure, Seed, lock};
 
-/// A benchmark holds a few copies in memory, and an endless insert fills one.
-const MAX_DATABASE_BYTES: u64 = 1 << 30;
 const MAX_VALUE_BYTES: i32 = 64 << 20;
 const SCRIPT_TIME_LIMIT_SECONDS: u64 = 300;
 /// SQLite instructions between two checks of a limit: some tens of microseconds.
@@ -24,7 +23,7 @@ const CHECK_INTERVAL: i32 = 2000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DatabaseError {
-    #[error("the statement at line {line} fails: {error}")]
+    #[error("the statement at line {line} fails: {}", memory::explain(.error))]
     Statement { line: usize, error: rusqlite::Error },
     #[error("it did not finish within {SCRIPT_TIME_LIMIT_SECONDS} s")]
     Endless,
@@ -58,7 +57,7 @@ impl Database {
         let connection = Connection::open_with_flags_and_vfs(":memory:", OpenFlags::default(), seeded::vfs())?;
         connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0);
         connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES);
-        connection.pragma_update(None, "max_page_count", MAX_DATABASE_BYTES / 4096)?;
+        memory::confine(&connection)?;
         seeded::replace_random_functions(&connection)?;
         let gate = guest::Gate::install(&connection);
         Ok(Self(Arc::new(Mutex::new(State { connection, savepoints: 0, gate }))))
@@ -74,7 +73,7 @@ impl Database {
         let start = Instant::now();
         let is_endless = move || start.elapsed().as_secs() >= SCRIPT_TIME_LIMIT_SECONDS;
         connection.progress_handler(CHECK_INTERVAL, Some(is_endless));
-        let result = run_statements(connection, sql);
+        let result = memory::bounded(|| run_statements(connection, sql));
         connection.progress_handler(0, None::<fn() -> bool>);
         match result {
             Ok(()) if !connection.is_autocommit() => Err(DatabaseError::OpenTransaction),

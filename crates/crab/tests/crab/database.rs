@@ -131,3 +131,17 @@ fn a_failing_migration_seed_or_setup_call_is_a_setup_error() {
     sandbox.write("migrations/002_typo.sql", "CREATE TABEL t (a);");
     sandbox.bench(&seeded, &[]).refuses("002_typo.sql: the statement at line 1 fails: near \"TABEL\"");
 }
+
+#[test]
+fn sorts_and_temporary_tables_have_limits() {
+    let sandbox = Sandbox::probe("[tools.run]\nbudget = { cpu = 55000000 }");
+    // Past both limits, and no further, so that a regression fills nothing.
+    let rows = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 300)";
+    for (statement, limit) in [
+        (format!("{rows} SELECT zeroblob(8000000) AS b FROM n ORDER BY -i"), "SQL may take 2 GiB"),
+        (format!("CREATE TEMP TABLE t AS {rows} SELECT zeroblob(8000000) FROM n"), "may have 1 GiB"),
+    ] {
+        let run = sandbox.run(&["call", ".", "run", &json!({ "steps": [sql(&statement)] }).to_string()]).exits(2);
+        assert!(run.stderr.contains(limit), "{}", run.stderr);
+    }
+}

@@ -22,6 +22,8 @@ use crate::{Coordinator, Refusal, Result, page_size, text};
 const PAGE_BYTES: u64 = 256 << 10;
 /// A list of runs looks at this many of the newest leases that are shared with the caller.
 const SHARED_LEASES: usize = 50;
+/// A thousand runs with a hundred failures each would be more than a client reads.
+const LIST_BYTES: u64 = 16 << 20;
 
 impl Coordinator {
     pub async fn run(&self, caller: &Caller, id: &str) -> Result<Run> {
@@ -42,7 +44,7 @@ impl Coordinator {
             };
             let filter = Filter { lease, owner, org, repo: None, state: query.state };
             if caller.is_admin {
-                return Ok(tables::runs(sql, &filter, limit)?);
+                return Ok(tables::runs(sql, &filter, limit, LIST_BYTES)?);
             }
             let shared = leases::shared_with(sql, &caller, SHARED_LEASES)?;
             let shared = shared
@@ -52,7 +54,7 @@ impl Coordinator {
             let scopes = shared.map(|shared| (&*shared.owner, Some(shared.own_id()))).chain([(&*caller.owner, lease)]);
             let mut runs = Vec::new();
             for (whose, lease) in scopes.filter(|(whose, _)| owner.is_none_or(|owner| owner == *whose)) {
-                let found = tables::runs(sql, &Filter { lease, owner: Some(whose), ..filter }, limit)?;
+                let found = tables::runs(sql, &Filter { lease, owner: Some(whose), ..filter }, limit, LIST_BYTES)?;
                 // The filter also takes a slug, and somebody could name a lease of theirs after another's.
                 runs.extend(found.into_iter().filter(|run| whose == caller.owner || lease == Some(&run.lease_id)));
                 runs.sort_by_key(|run| Reverse(run.started_at));

@@ -18,7 +18,7 @@ const SPARE_RUNS: &str = "
         SELECT id, key, started, state, row_number() OVER newest AS place, sum(bytes) OVER newest AS total
         FROM runs WINDOW newest AS (ORDER BY key DESC)
     ) AS ranked
-    WHERE state <> 'running' AND (started < ?1 OR place > ?2 OR total > ?3) ORDER BY key LIMIT 10000";
+    WHERE state <> 'running' AND (started < ?1 OR place > ?2 OR total > ?3) ORDER BY key LIMIT 200000";
 
 impl Coordinator {
     pub async fn prune(&self) -> Result<()> {

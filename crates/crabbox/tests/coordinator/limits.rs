@@ -90,6 +90,9 @@ fn oversized_and_malformed_bodies_are_refused() {
     upload(&alice, &run, json!({}), json!([{"seq": 1, "type": "stdout", "data": "x".repeat(257 << 10)}]))
         .refuses(413, "too_large");
     server.api("").post(&format!("/v1/runs/{run}/upload"), padded(3 << 20)).refuses(401, "unauthorized");
+    let crowded = json!({"results": {"failed": vec![json!({}); 50_000]}});
+    upload(&alice, &run, crowded, json!([])).refuses(400, "invalid_request");
+    upload(&alice, &run, json!({"label": "\",[{".repeat(50_000)}), json!([])).is(200);
     let lease = register(&alice, "mine");
     alice.post(&path(&lease, "/heartbeat"), json!({"telemetry": padded(17 << 10)})).refuses(413, "too_large");
 
@@ -130,4 +133,18 @@ fn a_flood_is_refused_and_others_are_served() {
     wait_until("health counts too", || server.api("").get("/v1/health").status == 429);
     wait_until("frames count too", || socket.ask(json!({"type": "ping"}))["code"] == "rate_limited");
     wait_until("it passes", || alice.get("/v1/whoami").status == 200);
+}
+
+on_both!(a_long_list_leaves_out_the_failed_tests_of_its_oldest_runs);
+
+fn a_long_list_leaves_out_the_failed_tests_of_its_oldest_runs(database: Database) {
+    let server = start(database, &[]);
+    let alice = server.user("alice");
+    let results = json!({"failures": 100, "failed": vec![json!({"message": "x".repeat(8000)}); 100]});
+    (0..24).for_each(|number| drop(upload(&alice, &run_id(number), json!({"results": results}), json!([])).is(200)));
+    let listed = each(&alice.get("/v1/runs").is(200)["runs"], "results");
+    let count = |results: &Value| results["failed"].as_array().map_or(0, Vec::len);
+    assert_eq!([count(&listed[0]), count(&listed[23])], [100, 0]);
+    assert_eq!(listed[23]["failures"], 100);
+    assert_eq!(count(&alice.get(&format!("/v1/runs/{}", run_id(0))).is(200)["run"]["results"]), 100);
 }
