@@ -1,8 +1,7 @@
-use std::io;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crabbox_tree::sys;
-use crabbox_wire::Failure;
+use crabbox_wire::{Failure, FailureKind, Result};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 type Listener = Box<dyn FnMut(i32) + Send>;
@@ -18,9 +17,11 @@ struct State {
 }
 
 impl Interrupts {
-    pub fn catch() -> io::Result<Self> {
+    pub fn catch() -> Result<Self> {
         let caught = [SIGINT, SIGQUIT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP));
-        let (mut signals, interrupts) = (signal_hook::iterator::Signals::new(caught)?, Self::default());
+        let mut signals =
+            signal_hook::iterator::Signals::new(caught).map_err(|error| FailureKind::Other.because(error))?;
+        let interrupts = Self::default();
         let raiser = interrupts.clone();
         std::thread::spawn(move || signals.forever().for_each(|signal| raiser.raise(signal)));
         Ok(interrupts)

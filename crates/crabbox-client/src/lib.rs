@@ -38,6 +38,7 @@ pub use program::{AgentImage, Program};
 pub use request::{Change, Done, Event, Job, Phases, Request, Source, Survey, SyncJob, Synced, Target, Tree};
 pub use session::{Exit, Follow, Forwards, Notice, stdin_kind, write_stream};
 pub use setup_key::SetupInputs;
+pub use signal_hook::consts::{SIGINT, SIGTERM};
 pub use snapshot::{Lane, Snapshot};
 
 use crabbox_wire::{Failure, FailureKind};

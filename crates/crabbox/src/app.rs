@@ -12,26 +12,28 @@ use crabbox_source::{Amount, CloneSettings, GitEnvironment, Limits, Line, Locati
 use crabbox_tree::{Digest, sys};
 use crabbox_wire::{FailureKind, Result};
 
-use crate::output;
+use crate::args::{RunArgs, conflict};
 use crate::shard::Shard;
+use crate::{files, output};
 
 /// The process's own circumstances, before any file is read.
 #[derive(Clone)]
 pub struct Surroundings {
+    pub program: Program,
     pub here: PathBuf,
     pub variables: BTreeMap<OsString, OsString>,
     pub places: Places,
 }
 
 impl Surroundings {
-    pub fn current() -> Result<Self> {
+    pub fn current(program: Program) -> Result<Self> {
         let here = std::env::current_dir().map_err(|error| {
             FailureKind::Usage
                 .because(format!("cannot find the current folder: {error}"))
                 .hint("change to one that exists")
         })?;
         let variables = std::env::vars_os().collect();
-        Ok(Self { places: Places::new(&variables, std::env::home_dir(), &here)?, here, variables })
+        Ok(Self { places: Places::new(&variables, std::env::home_dir(), &here)?, program, here, variables })
     }
 
     /// The config as it is written, approved or not.
@@ -49,8 +51,18 @@ impl Surroundings {
         self.variables.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
     }
 
+    /// The config file that belongs to the user.
+    pub fn own_config(&self) -> &Path {
+        self.places.only_file.as_ref().unwrap_or(&self.places.user_file)
+    }
+
+    /// Whether a process of ours may outlive this one.
+    pub fn allows_daemons(&self) -> Result<bool> {
+        self.switch("CRABBOX_NO_KEEPER").map(|is_off| !is_off)
+    }
+
     /// A variable that is on or off, and is no setting.
-    pub fn switch(&self, name: &str) -> Result<bool> {
+    fn switch(&self, name: &str) -> Result<bool> {
         let Some(value) = self.variable(name) else { return Ok(false) };
         let bad = || FailureKind::Usage.because(format!("{name} must be true or false, not {value:?}"));
         bool::read(&[&value.to_string_lossy()]).ok_or_else(bad)
@@ -60,7 +72,6 @@ impl Surroundings {
 #[derive(Clone)]
 pub struct App {
     pub around: Surroundings,
-    pub program: Program,
     pub config: Config,
     /// The folder that is synced, if there is one here.
     pub root: Option<PathBuf>,
@@ -73,25 +84,34 @@ pub struct App {
 }
 
 impl App {
-    pub fn load(program: Program) -> Result<Self> {
-        Self::unapproved(program).and_then(|(app, approval)| approval.check().map(|()| app))
+    pub fn new(around: Surroundings, config: Config, root: Option<PathBuf>) -> Self {
+        Self { around, config, root, is_lasting: false, shard: None, borrowed_workspace: None }
+    }
+
+    pub fn load(around: Surroundings) -> Result<Self> {
+        Self::unapproved(around).and_then(|(app, approval)| approval.check().map(|()| app))
     }
 
     /// With the config as it is written, and what of it needs approval.
-    pub fn unapproved(program: Program) -> Result<(Self, Approval)> {
-        let around = Surroundings::current()?;
+    pub fn unapproved(around: Surroundings) -> Result<(Self, Approval)> {
         let Loaded { config, root, approval, .. } = around.read_config()?;
-        Ok((Self { around, program, config, root, is_lasting: false, shard: None, borrowed_workspace: None }, approval))
+        Ok((Self::new(around, config, root), approval))
     }
 
     /// With the config as it is now, and the one flag that chooses what is synced.
     pub fn reload(&self) -> Result<Self> {
-        let (mut app, seed) = (Self::load(self.program.clone())?, &keys::SYNC_GIT_SEED_SOURCE);
+        // Not from `here`, which `--fresh-pr` moves into a stranger's code.
+        let mut app = Self::load(Surroundings::current(self.around.program.clone())?)?;
+        let seed = &keys::SYNC_GIT_SEED_SOURCE;
         if self.config.layer(seed) == Layer::Flag {
             let source = if self.config.get(seed) == keys::SeedSource::Local { "local" } else { "origin" };
             app.config.set(seed, source, Layer::Flag, "--git-seed-source")?;
         }
         Ok(Self { is_lasting: self.is_lasting, ..app })
+    }
+
+    pub fn is_quiet(&self, args: &RunArgs) -> Result<bool> {
+        Ok(self.around.switch("CRABBOX_QUIET")? || args.quiet)
     }
 
     pub fn root(&self) -> Result<&Path> {
@@ -114,9 +134,9 @@ impl App {
     }
 
     pub fn access(&self) -> Result<Access> {
-        let has_keeper = !self.around.switch("CRABBOX_NO_KEEPER")? && self.shard.is_none();
+        let has_keeper = self.around.allows_daemons()? && self.shard.is_none();
         Ok(Access {
-            program: self.program.clone(),
+            program: self.around.program.clone(),
             keeper_for: self.root.clone().filter(|_| has_keeper),
             runtime_dir: self.around.variable("XDG_RUNTIME_DIR").map(PathBuf::from),
             state: self.around.places.state.clone(),
@@ -167,9 +187,7 @@ impl App {
             (is_whole && !may_seed, "a local Git seed", "sync.gitSeed: false"),
         ];
         if let Some((_, one, other)) = conflicts.into_iter().find(|(conflicts, ..)| *conflicts) {
-            return Err(FailureKind::Usage
-                .because(format!("{one} cannot be combined with {other}"))
-                .hint("leave one of them out"));
+            return Err(conflict(one, other));
         }
         let seed = match (is_whole, may_seed) {
             (true, _) => Seed::Local,
@@ -206,12 +224,10 @@ impl App {
         let path = self.around.places.state.join("client-id");
         let read = || std::fs::read_to_string(&path).ok().filter(|id| !id.is_empty());
         let mint = || {
-            sys::make_private(&self.around.places.state).map_err(std::io::Error::other)?;
             // Racing first runs must agree on one id.
-            let folder = std::fs::File::open(&self.around.places.state)?;
-            folder.lock()?;
+            let _turn = files::take_turn(&self.around.places.state)?;
             let id = read().unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
-            sys::write_private(&path, id.as_bytes()).map(|()| id).map_err(std::io::Error::other)
+            sys::write_private(&path, id.as_bytes()).map(|()| id)
         };
         read()
             .map_or_else(mint, Ok)

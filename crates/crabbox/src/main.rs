@@ -8,7 +8,9 @@ mod agents;
 mod app;
 mod args;
 mod commands;
+mod files;
 mod fresh_pr;
+mod git;
 mod lease;
 mod output;
 mod providers;
@@ -24,6 +26,7 @@ use std::process::ExitCode;
 use crabbox_client::{Program, askpass, keeper};
 use crabbox_wire::{FailureKind, Result};
 
+use crate::app::{App, Surroundings};
 use crate::args::Command;
 
 fn main() -> ExitCode {
@@ -63,44 +66,44 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
 }
 
 fn execute(program: Program, arguments: &[OsString]) -> Result<ExitCode> {
-    let load = || app::App::load(program.clone());
-    let command = args::parse(arguments)?;
+    let (command, around) = (args::parse(arguments)?, Surroundings::current(program));
     crabbox_client::before_exit(lease::release_owned);
     // The first two see to expired leases themselves, and shells run the others as they start.
     if !matches!(command, Command::Stop(_) | Command::Cleanup(_) | Command::Completions(_) | Command::Version) {
-        lease::reap(&program);
+        around.iter().for_each(lease::reap);
     }
+    let load = |around: Result<_>| App::load(around?);
     match command {
-        Command::Run(args) => return Ok(run::run(load, &args).into()),
-        Command::Watch(args) => return crate::watch::watch(load()?, &args).map(Into::into),
-        Command::Shard(args) => return shard::shard(load()?, *args).map(Into::into),
-        Command::Attach(run) => return commands::attach(load()?, &run).map(Into::into),
-        Command::Cancel(run) => commands::cancel(load()?, &run),
-        Command::Job(command) => return commands::job(load()?, &command).map(Into::into),
-        Command::Cache(command) => return commands::cache::cache(load()?, &command).map(Into::into),
-        Command::Actions(command) => return actions::actions(load, &command).map(Into::into),
-        Command::History(args) => commands::history(&args),
-        Command::Logs(args) => commands::logs(&args),
-        Command::Events(args) => commands::events(&args),
-        Command::Results(args) => commands::results(&args),
-        Command::Providers(args) => commands::providers(load, &args),
-        Command::Init(args) => commands::init(&args),
-        Command::Doctor(args) => return commands::doctor(&program, &args).map(Into::into),
+        Command::Run(args) => return Ok(run::run(|| load(around), &args).into()),
+        Command::Watch(args) => return watch::watch(load(around)?, &args).map(Into::into),
+        Command::Shard(args) => return shard::shard(load(around)?, *args).map(Into::into),
+        Command::Attach(run) => return commands::attach(load(around)?, &run).map(Into::into),
+        Command::Cancel(run) => commands::cancel(load(around)?, &run),
+        Command::Job(command) => return commands::job(load(around)?, &command).map(Into::into),
+        Command::Cache(command) => return commands::cache(load(around)?, &command).map(Into::into),
+        Command::Actions(command) => return actions::actions(|| load(around), &command).map(Into::into),
+        Command::History(args) => commands::history(around?, &args),
+        Command::Logs(args) => commands::logs(around?, &args),
+        Command::Events(args) => commands::events(around?, &args),
+        Command::Results(args) => commands::results(around?, &args),
+        Command::Providers(args) => commands::providers(|| load(around), &args),
+        Command::Init(args) => commands::init(around?, &args),
+        Command::Doctor(args) => return commands::doctor(around, &args).map(Into::into),
         Command::Completions(args) => commands::completions(&args),
         Command::Man(args) => commands::man(&args),
-        Command::Warmup(args) => return Ok(commands::warmup(load, &args).into()),
-        Command::SyncPlan(args) => commands::sync_plan(load()?, &args),
-        Command::Stop(args) => commands::stop(load()?, &args),
-        Command::List(args) => commands::list(load()?, &args),
-        Command::Status(args) => commands::status(load()?, &args),
-        Command::Inspect(args) => commands::inspect(load()?, &args),
-        Command::Ssh(args) => commands::ssh(load()?, &args),
-        Command::Cleanup(args) => commands::cleanup(load()?, &args),
-        Command::Config(command) => commands::config(load, &command),
-        Command::Coordinator(command) => commands::coordinator(&command),
-        Command::Team(command) => team::execute(load()?, &command),
-        Command::Trust(args) => commands::trust(program.clone(), &args),
-        Command::Agent(command) => agents::agent(&program, &command),
+        Command::Warmup(args) => return Ok(commands::warmup(|| load(around), &args).into()),
+        Command::SyncPlan(args) => commands::sync_plan(load(around)?, &args),
+        Command::Stop(args) => commands::stop(load(around)?, &args),
+        Command::List(args) => commands::list(load(around)?, &args),
+        Command::Status(args) => commands::status(load(around)?, &args),
+        Command::Inspect(args) => commands::inspect(load(around)?, &args),
+        Command::Ssh(args) => commands::ssh(load(around)?, &args),
+        Command::Cleanup(args) => commands::cleanup(load(around)?, &args),
+        Command::Config(command) => commands::config(around?, &command),
+        Command::Coordinator(command) => commands::coordinator(around?, &command),
+        Command::Team(command) => team::execute(load(around)?, &command),
+        Command::Trust(args) => commands::trust(around?, &args),
+        Command::Agent(command) => agents::agent(&around?.places, &command),
         Command::Version => output::print(format!("crabbox {}\n", env!("CARGO_PKG_VERSION"))),
     }
     .map(|()| ExitCode::SUCCESS)

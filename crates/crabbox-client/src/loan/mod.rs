@@ -22,7 +22,7 @@ pub use self::pull::Pulled;
 use crate::connect::Connection;
 use crate::keeper::Keeper;
 use crate::keeper::socket::Return;
-use crate::{Access, Done, Interrupts, Source, SyncJob, Target};
+use crate::{Access, Done, Interrupts, Source, SyncJob, Synced, Target};
 
 pub(crate) enum Lender {
     Keeper(UnixStream),
@@ -54,6 +54,11 @@ pub struct Ping {
 }
 
 impl Loan {
+    /// What the sync did, if that was the job.
+    pub fn synced(&self) -> Result<&Synced> {
+        if let Done::Synced(synced) = &self.done { Ok(synced) } else { Err(confused()) }
+    }
+
     pub fn workspaces(&mut self) -> Result<Vec<WorkspaceUse>> {
         let Reply::Workspaces(workspaces) = self.ask(&Request::Inventory)? else { return Err(confused()) };
         Ok(workspaces)

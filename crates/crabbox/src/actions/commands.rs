@@ -1,21 +1,21 @@
 //! `actions hydrate`, `actions register` and `actions dispatch`.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
 use crabbox_client::Interrupts;
-use crabbox_config::{Config, Field, Scalar, format_duration, keys, parse_duration};
+use crabbox_config::{Config, Field, format_duration, keys, parse_duration};
 use crabbox_wire::{Failure, FailureKind, Result};
 
 use super::library::read_local;
 use super::{GitHub, Hydration, OnGitHub, Recipe, Registration, recipe};
 use crate::app::App;
-use crate::commands::cache::Place;
+use crate::args::{self, ExistingBox};
+use crate::lease::Held;
+use crate::output;
 use crate::run::{self, Timing};
-use crate::{args, output};
 
 #[derive(Subcommand)]
 #[command(after_help = "\
@@ -82,7 +82,7 @@ pub struct HydrateArgs {
     #[arg(long)]
     timing_json: bool,
     #[command(flatten)]
-    place: Place,
+    place: ExistingBox,
 }
 
 #[derive(Args)]
@@ -105,7 +105,7 @@ pub struct RegisterArgs {
         value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     ephemeral: Option<bool>,
     #[command(flatten)]
-    place: Place,
+    place: ExistingBox,
 }
 
 /// Returns the exit code.
@@ -126,16 +126,16 @@ fn hydrate(mut app: App, args: &HydrateArgs, timing: &mut Timing) -> Result<()> 
     let own =
         [("job", &args.job), ("until", &args.until)].into_iter().filter_map(|(flag, it)| Some((flag, it.clone()?)));
     args.flags.apply(&mut app.config, own.chain(args.matrix.iter().map(|it| ("matrix", it.clone()))).collect())?;
-    let mut held = args.place.find(&mut app)?;
+    let mut held = Held::existing(&mut app, &args.place)?;
     // `stop` must be able to end the runner.
     if args.github_runner && !held.is_recorded {
         held.record()?;
     }
 
-    let mut words = vec!["run".into(), format!("--wait-timeout={}", format_duration(args.wait_timeout))];
+    let mut words = vec![format!("--wait-timeout={}", format_duration(args.wait_timeout))];
     words.extend(args.allow_env.iter().map(|names| format!("--allow-env={names}")));
     words.extend(held.is_recorded.then(|| format!("--id={}", held.lease.id)).into_iter().chain(["true".into()]));
-    let run_args = args::parse_run(&Vec::from_iter(words.into_iter().map(OsString::from)))?;
+    let run_args = args::parse_run(words)?;
     let found = run::Plan::new(&held.app, held.app.root()?.into(), &run_args)?.hydration.ok_or_else(no_workflow)?;
     let on_github = OnGitHub { wait_timeout: args.wait_timeout, keep_alive_minutes: args.keep_alive_minutes };
     let (configured, on_github) = (configured.unwrap_or(found.recipe.clone()), args.github_runner.then_some(on_github));
@@ -152,7 +152,7 @@ fn hydrate(mut app: App, args: &HydrateArgs, timing: &mut Timing) -> Result<()> 
 
 fn register(mut app: App, args: &RegisterArgs) -> Result<()> {
     recipe::adopt(&mut app.config, &Vec::from_iter(args.repo.clone().map(|it| ("repo", it))), flag)?;
-    let (mut held, github) = (args.place.find(&mut app)?, GitHub::new(&app)?);
+    let (mut held, github) = (Held::existing(&mut app, &args.place)?, GitHub::new(&app)?);
     let mut runner = Registration::new(&held.lease, &held.app.config);
     runner.labels.extend(args.labels.iter().map(|label| label.trim().to_owned()).filter(|label| !label.is_empty()));
     runner.name = args.name.clone().unwrap_or(runner.name);
@@ -162,7 +162,7 @@ fn register(mut app: App, args: &RegisterArgs) -> Result<()> {
     if !held.is_recorded {
         held.record()?;
     }
-    let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
+    let interrupts = Interrupts::catch()?;
     output::print_lines([runner.register(&held, &github, &interrupts)?])
 }
 
@@ -195,7 +195,7 @@ fn flag(name: &str) -> String {
 }
 
 fn field(text: &str) -> Result<String, String> {
-    Field::parse(text).map(|_| text.into()).map_err(|expected| format!("it must be {expected}"))
+    args::checked::<Field>(text).map(|_| text.into())
 }
 
 fn no_workflow() -> Failure {

@@ -6,7 +6,7 @@ use crabbox_actions::{Facts, Foresight};
 use crabbox_wire::{FailureKind, Result};
 
 use super::{Allowed, Recipe, github, runner};
-use crate::fresh_pr::Git;
+use crate::git::Git;
 use crate::lease::Held;
 use crate::output;
 use crate::run::{is_allowed, is_secret_name};
@@ -17,7 +17,7 @@ const SHORTEST_SECRET: usize = 4;
 pub fn gather(held: &Held, recipe: &Recipe, allowed: &Allowed) -> Result<Facts> {
     let (app, git) = (&held.app, Git::of_user(&held.app));
     let sha = git.text(&["rev-parse", "--verify", "--quiet", "HEAD"]).unwrap_or_else(|_| "0".repeat(40));
-    let reference = recipe.reference.clone().or_else(|| github::branch(&git)).unwrap_or_else(|| "HEAD".into());
+    let reference = recipe.reference.clone().or_else(|| git.branch()).unwrap_or_else(|| "HEAD".into());
     let reference = if reference.starts_with("refs/") { reference } else { format!("refs/heads/{reference}") };
     let folder = app.root()?.file_name().unwrap_or_default().to_string_lossy();
     let repository = github::repository(app).unwrap_or_else(|_| format!("local/{folder}"));
@@ -45,7 +45,7 @@ pub fn gather(held: &Held, recipe: &Recipe, allowed: &Allowed) -> Result<Facts> 
     let secret = allowed.iter().filter(|(name, value)| is_secret_name(name.as_ref()) && value.len() >= SHORTEST_SECRET);
     Ok(Facts {
         github: github.into_iter().map(|(name, value)| (name.into(), value)).collect(),
-        os: if cfg!(target_os = "macos") && held.provider.name() == "local" { "macOS" } else { "Linux" }.into(),
+        os: if cfg!(target_os = "macos") && held.is_local() { "macOS" } else { "Linux" }.into(),
         inputs: recipe.inputs(&runner::contract_inputs(&held.lease, recipe, 0))?,
         secret: secret.map(|(name, _)| name.clone()).collect(),
         allowed,

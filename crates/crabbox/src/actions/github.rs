@@ -10,9 +10,8 @@ use serde_json::{Value, json};
 use ureq::http::{Method, Request, Uri};
 
 use crate::app::App;
-use crate::fresh_pr::{Git, split_repository};
+use crate::git::{GITHUB, Git, is_word, split_repository};
 
-const SERVER: &str = "https://github.com";
 /// Tries of a request that is safe to repeat, or that a rate limit has turned away.
 const TRIES: u32 = 3;
 const LONGEST_PAUSE: u64 = 60;
@@ -40,7 +39,7 @@ impl GitHub {
         if !api.starts_with("https://") && !api.parse().is_ok_and(is_loopback) {
             return Err(FailureKind::Usage.because(format!("GitHub's API must be reached by https, not as {api}")));
         }
-        let (token, branch) = (token(app, &server)?, branch(&Git::of_user(app)));
+        let (token, branch) = (token(app, &server)?, Git::of_user(app).branch());
         Ok(Self {
             home: format!("{server}/{repository}"),
             api: format!("{api}/repos/{repository}/actions"),
@@ -172,12 +171,12 @@ fn token(app: &App, server: &str) -> Result<String> {
 }
 
 pub fn server_url(app: &App) -> String {
-    url(app, "GITHUB_SERVER_URL").unwrap_or_else(|| SERVER.into())
+    url(app, "GITHUB_SERVER_URL").unwrap_or_else(|| GITHUB.into())
 }
 
 pub fn api_url(app: &App) -> String {
     url(app, "GITHUB_API_URL").unwrap_or_else(|| match server_url(app) {
-        server if server == SERVER => "https://api.github.com".into(),
+        server if server == GITHUB => "https://api.github.com".into(),
         server => format!("{server}/api/v3"),
     })
 }
@@ -190,15 +189,8 @@ fn url(app: &App, name: &str) -> Option<String> {
 pub fn repository(app: &App) -> Result<String> {
     let origin = || Git::of_user(app).text(&["config", "remote.origin.url"]).ok();
     let named = app.config.get(&keys::ACTIONS_REPO).or_else(|| Some(split_repository(&origin()?)?.1.into()));
-    let is_word = |word: &str| {
-        word.contains(|it| it != '.') && word.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it))
-    };
     let named = named.filter(|name| name.split_once('/').is_some_and(|(owner, name)| is_word(owner) && is_word(name)));
     named.ok_or_else(|| {
         FailureKind::Usage.because("cannot tell the repository on GitHub").hint("pass `--repo OWNER/NAME`")
     })
-}
-
-pub fn branch(git: &Git) -> Option<String> {
-    git.text(&["symbolic-ref", "--quiet", "HEAD"]).ok()?.strip_prefix("refs/heads/").map(str::to_owned)
 }

@@ -13,8 +13,8 @@ use crabbox_wire::{Cause, Failure, FailureKind, Result};
 
 use super::github;
 use crate::app::App;
-use crate::fresh_pr::Git;
-use crate::output;
+use crate::git::Git;
+use crate::{files, output};
 
 const LARGEST_FILE: u64 = 1 << 20;
 /// How long a tag or a branch is taken to stay where it was, unless the user asks for a hydration.
@@ -86,16 +86,12 @@ impl Library {
 
     fn resolve(&self, remote: &Remote) -> Result<String> {
         let (folder, git) = (self.folder(remote), self.git_of(remote));
-        sys::make_private(&folder)?;
-        let turn = std::fs::File::open(&folder).and_then(|turn| turn.lock().map(|()| turn));
-        let _turn =
-            turn.map_err(|error| FailureKind::Other.because(format!("cannot lock {}: {error}", folder.display())))?;
+        let _turn = files::take_turn(&folder)?;
         let name = Digest::of(remote.reference.as_bytes()).short();
         let (ours, stamp) = (format!("refs/crabbox/{name}"), folder.join(name));
         let commit = || git.text(&["rev-parse", "--verify", "--quiet", &format!("{ours}^{{commit}}")]);
-        let age = stamp.metadata().ok().and_then(|data| data.modified().ok()?.elapsed().ok());
         let known = commit().ok();
-        let is_fresh = !self.looks_again && age.is_some_and(|age| age < FRESH_FOR);
+        let is_fresh = !self.looks_again && files::age(&stamp).is_some_and(|age| age < FRESH_FOR);
         if let Some(commit) = known.as_ref().filter(|commit| is_fresh || commit.eq_ignore_ascii_case(&remote.reference))
         {
             return Ok(commit.clone());
@@ -137,7 +133,7 @@ pub fn read_local(root: &Path, path: &str) -> Result<Option<String>> {
     if !real.is_file() || !(real.starts_with(root) || root.canonicalize().is_ok_and(|root| real.starts_with(root))) {
         return Err(fail(&"it is not a file in the checkout"));
     }
-    let bytes = crate::run::read_file(&real, LARGEST_FILE)?;
+    let bytes = files::read(&real, LARGEST_FILE)?;
     Ok(Some(crabbox_evidence::text(&bytes).into_owned()))
 }
 

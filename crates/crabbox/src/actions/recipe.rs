@@ -13,6 +13,7 @@ use crabbox_wire::{FailureKind, Result};
 
 use super::library::read_local;
 use crate::app::{App, workspace_key};
+use crate::args::conflict;
 use crate::output;
 
 pub const WORKFLOWS: &str = ".github/workflows";
@@ -34,8 +35,7 @@ impl Recipe {
         let Some(name) = config.get(&keys::ACTIONS_WORKFLOW) else { return Ok(None) };
         let origin = config.origin(&keys::ACTIONS_WORKFLOW).expect("it has no default");
         if config.get(&keys::SYNC_SOURCE) == keys::Source::Directory {
-            let conflict = "actions.workflow cannot be combined with sync.source: directory";
-            return Err(FailureKind::Usage.because(conflict).hint("leave one of them out"));
+            return Err(conflict("actions.workflow", "sync.source: directory"));
         }
         let path = Self::path_of(&name);
         let text = read_local(root, &path)?.ok_or_else(|| {

@@ -46,7 +46,7 @@ impl Registration {
 
     /// `actions register`: its jobs get a folder of their own, and leave the workspace alone. Returns the line to print.
     pub fn register(&self, held: &Held, github: &GitHub, interrupts: &Interrupts) -> Result<String> {
-        let unsynced = args::parse_run(&["run", "--no-sync"].map(Into::into))?;
+        let unsynced = args::parse_run(["--no-sync"])?;
         let job = run::sync_job(held, &unsynced, crabbox_wire::RunId::mint(), crabbox_wire::Then::Nothing)?;
         let mut sync = |job: SyncJob| held.borrow_with(Job::Sync(job.into()), interrupts, &mut report);
         let mut visit = Visit::begin(held, job, "a runner's set-up", Sharing::Anybody, interrupts, &mut sync)?;

@@ -7,15 +7,13 @@ use std::time::{Duration, Instant};
 
 use crabbox_actions::{Ended, Process, quote};
 use crabbox_agent::supervisor::Launch;
-use crabbox_client::{Exit, Follow, Forwards, Interrupts, Loan, Notice};
+use crabbox_client::{Exit, Follow, Forwards, Interrupts, Loan, Notice, SIGTERM};
 use crabbox_config::is_variable_name;
-use crabbox_wire::{FailureKind, Program, Result, SetupUse, Stream, Then, Viewer};
+use crabbox_wire::{FailureKind, Program, Result, Stream, Viewer};
 
-use crate::commands::Whereabouts;
-use crate::lease::Held;
+use crate::lease::{Held, Whereabouts};
 use crate::run;
 
-const SIGTERM: i32 = 15;
 /// Beyond these, a slow reader of stderr holds the step back.
 const WAITING_CHUNKS: usize = 16;
 /// The supervisor points tools at our caches when the shell starts, unless a setting with such a word says otherwise.
@@ -56,16 +54,13 @@ pub fn program(given: &BTreeMap<String, String>) -> Program {
 }
 
 impl Shell {
-    pub fn start(held: &Held, mut loan: Loan, launch: Launch, is_local: bool, given: BTreeMap<String, String>) -> Self {
+    pub fn start(held: &Held, mut loan: Loan, launch: Launch, given: BTreeMap<String, String>) -> Self {
         let ((feed, fed), (teller, news)) = (mpsc::channel(), mpsc::sync_channel(WAITING_CHUNKS));
         let interrupts = Interrupts::default();
         let (held, own, mark) = (held.clone(), interrupts.clone(), format!("\u{1}{}", launch.run.id));
         let follower = std::thread::spawn(move || {
             let _whereabouts = Whereabouts::note(&held, launch.run.id).ok();
-            loan.next(match is_local {
-                true => Then::Hold(launch.run.clone(), SetupUse::Ignore),
-                false => Then::Run(launch.run.clone(), launch.command.clone()),
-            })?;
+            loan.next(held.then_run(&launch.run, &launch.command))?;
             let follow = Follow {
                 viewer: Viewer { run: launch.run.id, seen: 0, is_owner: true },
                 stdin: launch.command.stdin,
@@ -77,8 +72,7 @@ impl Shell {
                 notify: &mut |notice| drop(teller.send(News::Notice(notice))),
                 restore: &|| held.restore(),
             };
-            let exit = if is_local { loan.run_here(&launch, follow) } else { loan.follow(follow) };
-            exit.map(|exit| (loan, exit))
+            held.follow(&mut loan, &launch, follow).map(|exit| (loan, exit))
         });
         Self { given, feed: Some(feed), news, interrupts, follower, mark, unread: Default::default() }
     }

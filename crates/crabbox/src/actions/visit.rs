@@ -6,16 +6,13 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crabbox_actions::{Ended, Process};
-use crabbox_agent::supervisor::Launch;
-use crabbox_client::{Done, Interrupts, Loan, SyncJob};
+use crabbox_client::{Interrupts, Loan, SyncJob};
 use crabbox_config::keys;
-use crabbox_providers::Pipe;
 use crabbox_tree::{Digest, RelPath};
 use crabbox_wire::{Command, Failure, FailureKind, Result, Run, RunId, SetupUse, Sharing, Site, Stdin, Stream, Then};
 
 use super::node;
 use super::shell::{self, Shell};
-use crate::commands::cache;
 use crate::lease::Held;
 use crate::run;
 
@@ -28,7 +25,6 @@ pub struct Visit<'a> {
     pub key: Option<Digest>,
     holder: Run,
     pub interrupts: &'a Interrupts,
-    is_local: bool,
     /// The pipe is here, or with the shell, or lost.
     loan: Option<Loan>,
     shell: Option<Shell>,
@@ -46,10 +42,8 @@ impl<'a> Visit<'a> {
     ) -> Result<Self> {
         let holder = Run { id: RunId::mint(), lease: held.lease.id.clone(), program: program.into(), sharing };
         let mut loan = sync(SyncJob { run: holder.id, then: Then::Hold(holder.clone(), SetupUse::Ignore), ..job })?;
-        let Done::Synced(synced) = &loan.done else { unreachable!("a sync ends as one") };
-        let (key, site) = (synced.setup_key, loan.site()?);
-        let is_local = matches!(held.target()?.pipe, Pipe::Local { .. });
-        Ok(Self { held, site, key, holder, interrupts, is_local, loan: Some(loan), shell: None })
+        let (key, site) = (loan.synced()?.setup_key, loan.site()?);
+        Ok(Self { held, site, key, holder, interrupts, loan: Some(loan), shell: None })
     }
 
     pub fn loan(&mut self) -> Result<&mut Loan> {
@@ -103,19 +97,18 @@ impl<'a> Visit<'a> {
 
     pub fn run(&mut self, process: &Process, output: &mut dyn FnMut(Stream, &[u8])) -> Result<Ended> {
         let interrupts = self.interrupts;
-        let goes_on = || interrupts.first().map_or(Ok(()), |_| Err(FailureKind::Other.because("interrupted")));
-        goes_on()?;
+        interrupts.check()?;
         let given = shell::given(process);
         let fits = |shell: &mut Shell| shell.is_open() && shell.given == given && !process.is_alone;
         let mut shell = self.shell.take_if(fits).map_or_else(|| self.start_shell(given), Ok)?;
         let ended = shell.run(self.held, process, interrupts, output);
         if let Some(ended) = ended.filter(|_| shell.is_open()) {
             self.shell = Some(shell);
-            return goes_on().map(|()| ended);
+            return interrupts.check().map(|()| ended);
         }
         let (loan, code) = shell.end()?;
         self.loan = Some(loan);
-        goes_on().map(|()| ended.unwrap_or(Ended::Exited(code.max(1))))
+        interrupts.check().map(|()| ended.unwrap_or(Ended::Exited(code.max(1))))
     }
 
     /// Runs a script of ours, and returns its stdout and its stderr.
@@ -135,12 +128,11 @@ impl<'a> Visit<'a> {
             files: Vec::new(),
             grace: Some(app.config.get(&keys::RUN_LINK_GRACE)),
             setup: SetupUse::Ignore,
-            caches: cache::enabled(&app.config),
+            caches: run::enabled_caches(&app.config),
         };
         run::add_identity(&mut command, &self.held.lease, run.id);
-        let base = if self.is_local { run::local_base(app) } else { Vec::new() };
-        let launch = Launch { run, command, base, workdir: self.site.workdir.clone(), is_direct: true };
-        Ok(Shell::start(self.held, self.take_loan()?, launch, self.is_local, given))
+        let launch = self.held.launch(run, command, self.site.workdir.clone());
+        Ok(Shell::start(self.held, self.take_loan()?, launch, given))
     }
 
     fn take_loan(&mut self) -> Result<Loan> {

@@ -1,7 +1,7 @@
 //! Building an agent for any box on any client. Zig compiles its C and links it against musl.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -10,7 +10,7 @@ use crabbox_wire::{FailureKind, Result};
 
 use super::Machine;
 use super::embedded::{FILES, SOURCE};
-use crate::output;
+use crate::{files, output};
 
 /// As `scripts/setup/cross` installs them for the tests.
 const TOOLS: &str = include_str!("tools.txt");
@@ -19,8 +19,7 @@ const GET_ZIG: &str = "install Python 3 with its venv module, or put cargo-zigbu
 
 /// Returns the program. `folder` keeps the tools and what cargo can use again.
 pub fn build(folder: &Path, machine: Machine) -> Result<Vec<u8>> {
-    sys::make_private(folder)?;
-    let _turn = File::open(folder).and_then(|lock| lock.lock().map(|()| lock)).context("lock", folder.display())?;
+    let _turn = files::take_turn(folder)?;
     let (source, target) = (unpack(folder)?, format!("{}-unknown-linux-musl", machine.name()));
     add_rust_target(&source, &target)?;
 

@@ -21,8 +21,7 @@ use flate2::Compression;
 
 use self::embedded::{AGENTS, BUILD, SOURCE};
 use self::image::Image;
-use crate::app::Surroundings;
-use crate::output;
+use crate::{files, output};
 
 #[derive(clap::Subcommand)]
 #[command(after_help = "\
@@ -75,12 +74,11 @@ pub fn this_program() -> io::Result<Program> {
     Ok(Program { path: std::env::current_exe()?, agent_build: BUILD, find_agent: find })
 }
 
-pub fn agent(_: &Program, command: &AgentCommand) -> Result<()> {
-    let places = Surroundings::current()?.places;
+pub fn agent(places: &Places, command: &AgentCommand) -> Result<()> {
     match command {
         AgentCommand::List => output::print_lines(Machine::value_variants().iter().map(|machine| {
             let machine = machine.name();
-            match (added(&places, machine), built_in(machine)) {
+            match (added(places, machine), built_in(machine)) {
                 (Some(file), _) => format!("{machine:<8} added     {}", human_bytes(file.len() as u64)),
                 (_, Some(file)) => format!("{machine:<8} built in  {}", human_bytes(file.len() as u64)),
                 _ => format!("{machine:<8} missing   crabbox agent build {machine}"),
@@ -90,12 +88,11 @@ pub fn agent(_: &Program, command: &AgentCommand) -> Result<()> {
             let program = build::build(&places.state.join("agents/build"), *machine)?;
             let file = image::pack(SOURCE, machine.name(), &program, Compression::best());
             match output {
-                Some(path) => std::fs::write(path, file)
-                    .map_err(|error| FailureKind::Usage.because(format!("cannot write {}: {error}", path.display()))),
-                None => store(&places, machine.name(), &file),
+                Some(path) => std::fs::write(path, file).map_err(|error| files::cannot_write(path, error)),
+                None => store(places, machine.name(), &file),
             }
         }
-        AgentCommand::Add { file } => add(&places, file),
+        AgentCommand::Add { file } => add(places, file),
     }
 }
 

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use crabbox_config::{Glob, RemotePath, Scalar, Transfer};
+use crabbox_config::{Glob, RemotePath, Transfer};
+
+use super::checked;
 
 /// What is gathered from a command needs one, and a client that sees it end.
 const NEEDS_A_COMMAND: [&str; 2] = ["sync_only", "detach"];
@@ -65,9 +67,4 @@ pub struct EvidenceFlags {
     /// Append the timing JSON to a file: `default`, `off` or a path
     #[arg(long, value_name = "WHERE")]
     pub timing_record: Option<PathBuf>,
-}
-
-/// A flag's value is checked as the same value in a config file is.
-pub fn checked<T: Scalar>(text: &str) -> Result<T, String> {
-    T::parse(text).map_err(|expected| format!("it must be {expected}"))
 }

@@ -147,3 +147,16 @@ fn check(flag: &str, provider: &dyn Provider) -> Result<()> {
 pub(super) fn set<T>(config: &mut Config, key: &'static Key<T>, flag: &str, value: &Option<String>) -> Result<()> {
     value.as_ref().map_or(Ok(()), |value| config.set(key, value, Layer::Flag, flag))
 }
+
+// For a command that makes no box.
+#[derive(Args)]
+pub struct ExistingBox {
+    /// The lease, by id or slug [default: the configured host, or this machine]
+    #[arg(long, value_name = "LEASE")]
+    pub id: Option<String>,
+    /// Make this checkout the lease's owner
+    #[arg(long, requires = "id")]
+    pub reclaim: bool,
+    #[command(flatten)]
+    pub flags: BoxFlags,
+}

@@ -1,26 +1,23 @@
-//! Every command and flag.
+//! The list of commands, and the flags that several of them share.
 
 mod dialect;
 mod evidence;
 mod invocation;
 mod lease;
 mod machine;
-mod project;
-mod records;
 mod run;
+mod values;
 
 use std::ffi::OsString;
-use std::time::Duration;
 
 use clap::{Arg, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use crabbox_config::parse_duration;
-use crabbox_wire::{FailureKind, Result};
+use crabbox_wire::{Failure, FailureKind, Result};
 
 pub use self::invocation::InvocationFlags;
-pub use self::lease::{BoxFlags, LeaseFlags, LeaseName, SeedFlag};
-pub use self::project::{CompletionsArgs, DoctorArgs, InitArgs, JobArgs, JobCommand, ManArgs};
-pub use self::records::{EventsArgs, HistoryArgs, LogsArgs, ResultsArgs};
+pub use self::lease::{BoxFlags, ExistingBox, LeaseFlags, LeaseName, SeedFlag};
 pub use self::run::{RunArgs, StopAfter};
+pub use self::values::{checked, one_of, positive};
+use crate::commands;
 
 /// Run a command on a remote box against your dirty checkout.
 #[derive(Parser)]
@@ -55,211 +52,69 @@ pub enum Command {
     Shard(Box<crate::shard::ShardArgs>),
     /// Replay and follow a run, and exit with its code; Ctrl-C leaves it running
     #[command(after_help = "Example:\n  crabbox attach \"$(crabbox run --detach -- make test)\"")]
-    Attach(crate::commands::AttachArgs),
+    Attach(commands::AttachArgs),
     /// End a run
     #[command(after_help = "Example:\n  crabbox cancel run_0123456789ab")]
-    Cancel(crate::commands::RunName),
+    Cancel(commands::RunName),
     /// List or run the config's jobs
     #[command(subcommand)]
-    Job(JobCommand),
+    Job(commands::JobCommand),
     /// Set a box up with the repository's GitHub Actions workflow
     #[command(subcommand)]
     Actions(crate::actions::ActionsCommand),
     /// List recorded runs, newest first
-    History(HistoryArgs),
+    History(commands::HistoryArgs),
     /// Print a run's output
-    Logs(LogsArgs),
+    Logs(commands::LogsArgs),
     /// List what happened in a run, step by step
-    Events(EventsArgs),
+    Events(commands::EventsArgs),
     /// Show a run's test results
-    Results(ResultsArgs),
+    Results(commands::ResultsArgs),
     /// Show what a sync would send, without a box
-    SyncPlan(PlanArgs),
+    SyncPlan(commands::PlanArgs),
     /// Lease a box and keep it ready
-    Warmup(Box<WarmupArgs>),
+    Warmup(Box<commands::WarmupArgs>),
     /// End a lease: delete its box, or on a host of your own, end its commands and daemons
     #[command(visible_alias = "release")]
-    Stop(StopArgs),
+    Stop(commands::StopArgs),
     /// List your leases and their workspaces
-    List(ListArgs),
+    List(commands::ListArgs),
     /// Show whether a lease's box is ready
-    Status(StatusArgs),
+    Status(commands::StatusArgs),
     /// Show a lease in full, and how its workspace differs from this checkout
-    Inspect(InspectArgs),
+    Inspect(commands::InspectArgs),
     /// Print the command that opens a shell on a lease's box
-    Ssh(SshArgs),
+    Ssh(commands::SshArgs),
     /// Remove expired leases and boxes, and workspaces whose checkout is gone or unused for 30 days
-    Cleanup(CleanupArgs),
+    Cleanup(commands::CleanupArgs),
     /// Show, fill or empty a box's package caches
     #[command(subcommand)]
-    Cache(crate::commands::cache::CacheCommand),
+    Cache(commands::CacheCommand),
     /// List where boxes can come from
-    Providers(crate::commands::ProvidersArgs),
+    Providers(commands::ProvidersArgs),
     #[command(flatten)]
     Team(crate::team::TeamCommand),
     /// Write a config that fits this project, and a guide for coding agents
-    Init(InitArgs),
+    Init(commands::InitArgs),
     /// Check everything that a run depends on, and say how to fix it
-    Doctor(DoctorArgs),
+    Doctor(commands::DoctorArgs),
     /// Show or change the config
     #[command(subcommand)]
-    Config(ConfigCommand),
+    Config(commands::ConfigCommand),
     /// Approve the hosts, paths, variables and workflow steps that this repository's config names
-    Trust(TrustArgs),
+    Trust(commands::TrustArgs),
     /// Run a team's server
     #[command(subcommand)]
-    Coordinator(crate::commands::CoordinatorCommand),
+    Coordinator(commands::CoordinatorCommand),
     /// Manage the agents that are uploaded to boxes
     #[command(subcommand)]
     Agent(crate::agents::AgentCommand),
     /// Print a shell's completion script
-    Completions(CompletionsArgs),
+    Completions(commands::CompletionsArgs),
     /// Write the man pages
-    Man(ManArgs),
+    Man(commands::ManArgs),
     /// Print the version
     Version,
-}
-
-#[derive(Args)]
-#[command(after_help = "Examples:\n  crabbox sync-plan --limit 10\n  crabbox sync-plan --json")]
-pub struct PlanArgs {
-    /// How many of the largest files and folders to show
-    #[arg(long, value_name = "N", default_value_t = 20, allow_negative_numbers = true, value_parser = positive)]
-    pub limit: usize,
-    #[command(flatten)]
-    pub seed: SeedFlag,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Args)]
-#[command(after_help = "Example:\n  crabbox warmup --host build --slug mybox\n  crabbox run --id mybox -- make test")]
-pub struct WarmupArgs {
-    /// With `--keep=false`, only check that the box comes up
-    #[arg(long, value_name = "BOOL", default_value_t = true, num_args = 0..=1, require_equals = true,
-        default_missing_value = "true", action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new(),
-        hide_possible_values = true)]
-    pub keep: bool,
-    /// Also make the box a self-hosted runner of the repository, as `actions register` does
-    #[arg(long)]
-    pub actions_runner: bool,
-    /// Give the lease this id, so that repeating the command gives the same box
-    #[arg(long, value_name = "cbx_…")]
-    pub lease_id: Option<String>,
-    /// End with one line of JSON on stderr
-    #[arg(long)]
-    pub timing_json: bool,
-    #[command(flatten)]
-    pub lease: LeaseFlags,
-}
-
-#[derive(Args)]
-#[command(after_help = "Example:\n  crabbox stop swift-crab")]
-pub struct StopArgs {
-    #[command(flatten)]
-    pub lease: LeaseName,
-    /// End it even while another checkout has a run there, or if another client leased it
-    #[arg(long, visible_alias = "reclaim")]
-    pub force: bool,
-}
-
-#[derive(Args)]
-#[command(after_help = "Examples:\n  crabbox list\n  crabbox list --all --host build")]
-pub struct ListArgs {
-    /// Add expired leases, and the provider's boxes that are not leased from here
-    #[arg(long)]
-    pub all: bool,
-    /// Ask each lease's provider whether its box is still there
-    #[arg(long)]
-    pub refresh: bool,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-    #[command(flatten)]
-    pub place: BoxFlags,
-}
-
-#[derive(Args)]
-#[command(after_help = "Example:\n  crabbox status swift-crab --wait")]
-pub struct StatusArgs {
-    #[command(flatten)]
-    pub lease: LeaseName,
-    /// Wait until the box is ready
-    #[arg(long)]
-    pub wait: bool,
-    /// How long to wait
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration, requires = "wait")]
-    pub wait_timeout: Duration,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Args)]
-#[command(after_help = "Example:\n  crabbox inspect swift-crab --json")]
-pub struct InspectArgs {
-    #[command(flatten)]
-    pub lease: LeaseName,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Args)]
-#[command(after_help = "Example:\n  eval \"$(crabbox ssh swift-crab)\"")]
-pub struct SshArgs {
-    #[command(flatten)]
-    pub lease: LeaseName,
-    /// Make this checkout the lease's owner
-    #[arg(long)]
-    pub reclaim: bool,
-}
-
-#[derive(Args)]
-#[command(after_help = "Example:\n  crabbox cleanup --host build --dry-run")]
-pub struct CleanupArgs {
-    /// Only show what would go
-    #[arg(long)]
-    pub dry_run: bool,
-    #[command(flatten)]
-    pub place: BoxFlags,
-}
-
-#[derive(Subcommand)]
-#[command(after_help = "Examples:\n  crabbox config show\n  crabbox config set-host build")]
-pub enum ConfigCommand {
-    /// Print the settings in force, and where each comes from
-    Show {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        place: BoxFlags,
-    },
-    /// Print the path of your own config file
-    Path,
-    /// Set your team's coordinator in your own config file
-    SetBroker(crate::team::SetBrokerArgs),
-    /// Remember a host for this checkout, outside the repository
-    SetHost {
-        /// As you would give it to ssh
-        #[arg(required_unless_present = "unset")]
-        host: Option<String>,
-        /// Forget it
-        #[arg(long, conflicts_with = "host")]
-        unset: bool,
-    },
-}
-
-#[derive(Args)]
-#[command(
-    after_help = "The approval covers all worktrees, and lapses when a value changes.\n\nExample:\n  crabbox trust"
-)]
-pub struct TrustArgs {
-    /// Take the approval back
-    #[arg(long)]
-    pub revoke: bool,
 }
 
 /// Every command, as help, completions and man pages show it.
@@ -298,20 +153,27 @@ pub fn parse(arguments: &[OsString]) -> Result<Command> {
         cli = declaration();
         cli.build();
     }
-    let words = dialect::translate(&cli, arguments)?;
-    let parsed = cli.try_get_matches_from_mut(words).and_then(|matches| Cli::from_arg_matches(&matches));
-    Ok(parsed.unwrap_or_else(|error| error.exit()).command)
+    read::<Cli>(cli, arguments).map(|cli| cli.command)
 }
 
-/// For words that this program has put together itself, and that start with `run`.
-pub fn parse_run(words: &[OsString]) -> Result<RunArgs> {
-    let Command::Run(args) = parse(words)? else { unreachable!("the words start with `run`") };
-    Ok(*args)
+/// The words that would follow `crabbox NAME`.
+pub fn parse_flags<T: Args>(name: &'static str, words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<T> {
+    let command = clap::Command::new(name).bin_name(format!("crabbox {name}")).args_override_self(true);
+    read(T::augment_args(command), &Vec::from_iter(words.into_iter().map(Into::into)))
 }
 
-pub fn positive(text: &str) -> Result<usize> {
-    text.parse()
-        .ok()
-        .filter(|&number| number > 0)
-        .ok_or_else(|| FailureKind::Usage.because("it must be a positive whole number"))
+/// For a command that does its work as a run.
+pub fn parse_run(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<RunArgs> {
+    parse_flags("run", words)
+}
+
+/// Two flags or settings that do not go together.
+pub fn conflict(one: &str, other: &str) -> Failure {
+    FailureKind::Usage.because(format!("{one} cannot be combined with {other}")).hint("leave one of them out")
+}
+
+fn read<T: FromArgMatches>(mut command: clap::Command, arguments: &[OsString]) -> Result<T> {
+    let words = dialect::translate(&command, arguments)?;
+    let parsed = command.try_get_matches_from_mut(words).and_then(|matches| T::from_arg_matches(&matches));
+    Ok(parsed.unwrap_or_else(|error| error.exit()))
 }

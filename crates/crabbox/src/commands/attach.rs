@@ -1,24 +1,20 @@
 //! `attach` and `cancel`: a run that another process started.
 
 use std::io;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use crabbox_client::{Follow, Forwards, Interrupts, Job, write_stream};
 use crabbox_config::keys;
-use crabbox_providers::Lease;
 use crabbox_records::{Chunk, Store};
-use crabbox_tree::sys;
 use crabbox_wire::{Failure, FailureKind, Result, RunId, Stdin, Stream, Viewer};
 
 use crate::app::App;
+use crate::args::checked;
 use crate::lease::Held;
 use crate::run::settle_detached;
 use crate::{output, team};
 
-/// As long as a box keeps a detached run's output.
-const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
@@ -39,44 +35,13 @@ pub struct AttachArgs {
     #[arg(long, value_name = "SEQ")]
     after: Option<u64>,
     /// Read the run from the coordinator, asking this often if its WebSocket fails [default: 1s]
-    #[arg(long, value_name = "DURATION", value_parser = <Duration as crabbox_config::Scalar>::parse)]
+    #[arg(long, value_name = "DURATION", value_parser = checked::<Duration>)]
     poll: Option<Duration>,
 }
 
 impl RunName {
     fn run(&self) -> RunId {
         self.name.or(self.id).expect("clap requires one of them")
-    }
-}
-
-/// A note of the box that a run is on. It is removed when dropped, unless it is kept.
-pub struct Whereabouts(Option<PathBuf>);
-
-impl Whereabouts {
-    pub fn note(held: &Held, run: RunId) -> Result<Self> {
-        let path = path(&held.app, run);
-        sys::write_private(&path, &serde_json::to_vec(&held.lease).expect("a lease serializes"))?;
-        Ok(Self(Some(path)))
-    }
-
-    /// The run may outlive this process. Notes of runs that no box remembers any more go instead.
-    pub fn keep(mut self) {
-        let folder = self.0.take().and_then(|path| path.parent()?.read_dir().ok());
-        for note in folder.into_iter().flatten().flatten() {
-            if note
-                .metadata()
-                .and_then(|data| data.modified())
-                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR))
-            {
-                drop(Self(Some(note.path())));
-            }
-        }
-    }
-}
-
-impl Drop for Whereabouts {
-    fn drop(&mut self) {
-        let _ = self.0.take().map(std::fs::remove_file);
     }
 }
 
@@ -102,7 +67,7 @@ pub fn attach(app: App, args: &AttachArgs) -> Result<u8> {
         },
         followed => followed?,
     };
-    settle_detached(run, Some(code));
+    settle_detached(&app.around.places, run, Some(code));
     Ok(code)
 }
 
@@ -134,7 +99,7 @@ fn show(stream: Stream, bytes: &[u8]) -> io::Result<()> {
 }
 
 fn follow(app: App, run: RunId) -> Result<u8> {
-    let held = find(app, run)?;
+    let held = Held::of_run(app, run)?;
     let (_in_use, viewer) = (held.app.store().mark_in_use(&held.lease), Viewer { run, seen: 0, is_owner: false });
     let mut loan = held.borrow(Job::Attach(viewer, None))?;
     let exit = loan.follow(Follow {
@@ -154,26 +119,10 @@ fn follow(app: App, run: RunId) -> Result<u8> {
 
 pub fn cancel(app: App, name: &RunName) -> Result<()> {
     let run = name.run();
-    let mut loan = find(app, run)?.borrow(Job::Connect)?;
-    let canceled = loan.cancel(run);
-    loan.give_back();
-    canceled.map_err(|failure| match failure.kind {
-        FailureKind::NotFound => failure.hint(format!("`crabbox attach {run}` shows how it ended, and records that")),
-        _ => failure,
-    })?;
+    let held = Held::of_run(app, run)?;
+    let hint = format!("`crabbox attach {run}` shows how it ended, and records that");
+    held.ask(|loan| loan.cancel(run).map_err(|it| if it.kind == FailureKind::NotFound { it.hint(hint) } else { it }))?;
     output::say(format_args!("canceled {run}"));
-    settle_detached(run, None);
+    settle_detached(&held.app.around.places, run, None);
     Ok(())
-}
-
-fn find(app: App, run: RunId) -> Result<Held> {
-    let lease = std::fs::read(path(&app, run)).ok().and_then(|json| serde_json::from_slice::<Lease>(&json).ok());
-    let missing = || {
-        FailureKind::NotFound.because(format!("{run} is not running")).hint("`crabbox history` lists the recorded runs")
-    };
-    Held::of(app, lease.ok_or_else(missing)?)
-}
-
-fn path(app: &App, run: RunId) -> PathBuf {
-    app.around.places.state.join("whereabouts").join(format!("{run}.json"))
 }

@@ -2,19 +2,18 @@
 
 use std::ffi::OsString;
 
+use clap::Subcommand;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Subcommand};
-use crabbox_client::{Job, Loan};
-use crabbox_config::{Config, Key, keys};
-use crabbox_providers::Ending;
+use crabbox_config::keys;
 use crabbox_source::human_bytes;
 use crabbox_wire::{Cache, CacheUse, FailureKind, Result};
 use serde_json::json;
 
 use crate::app::App;
-use crate::args::{self, BoxFlags};
+use crate::args::{self, ExistingBox};
 use crate::lease::Held;
-use crate::{output, providers, run};
+use crate::output;
+use crate::run::{self, enabled_caches};
 
 #[derive(Subcommand)]
 #[command(after_help = "\
@@ -30,7 +29,7 @@ pub enum CacheCommand {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        place: Place,
+        place: ExistingBox,
     },
     /// Sync this checkout and run a command that fills the caches
     #[command(after_help = "Example:\n  crabbox cache warm --id swift-crab -- npm ci")]
@@ -39,7 +38,7 @@ pub enum CacheCommand {
         #[arg(value_name = "COMMAND", trailing_var_arg = true, required = true)]
         words: Vec<OsString>,
         #[command(flatten)]
-        place: Place,
+        place: ExistingBox,
     },
     /// Empty caches
     #[command(after_help = "Example:\n  crabbox cache purge --id swift-crab --kind npm --force")]
@@ -51,20 +50,8 @@ pub enum CacheCommand {
         #[arg(long)]
         force: bool,
         #[command(flatten)]
-        place: Place,
+        place: ExistingBox,
     },
-}
-
-#[derive(Args)]
-pub struct Place {
-    /// The lease, by id or slug [default: the configured host, or this machine]
-    #[arg(long, value_name = "LEASE")]
-    id: Option<String>,
-    /// Make this checkout the lease's owner
-    #[arg(long, requires = "id")]
-    reclaim: bool,
-    #[command(flatten)]
-    flags: BoxFlags,
 }
 
 /// None stands for all.
@@ -80,82 +67,38 @@ fn kinds() -> impl TypedValueParser<Value = Kind> {
 pub fn cache(mut app: App, command: &CacheCommand) -> Result<u8> {
     let (CacheCommand::Stats { place, .. } | CacheCommand::Warm { place, .. } | CacheCommand::Purge { place, .. }) =
         command;
-    let held = place.find(&mut app)?;
+    let held = Held::existing(&mut app, place)?;
     match command {
         CacheCommand::Stats { json, .. } => stats(&held, *json).map(|()| 0),
         CacheCommand::Purge { kind, force, .. } => purge(&held, *kind, *force).map(|()| 0),
         CacheCommand::Warm { words, .. } => {
             let lease = place.id.as_ref().map(|_| format!("--id={}", held.lease.id));
-            let flags = ["run", "--label=cache warm"].into_iter().chain(lease.as_deref()).chain(["--"]);
-            let args = args::parse_run(&Vec::from_iter(flags.map(OsString::from).chain(words.iter().cloned())))?;
+            let flags = ["--label=cache warm"].into_iter().chain(lease.as_deref()).chain(["--"]);
+            let args = args::parse_run(flags.map(OsString::from).chain(words.iter().cloned()))?;
             Ok(run::run(|| Ok(app), &args))
         }
     }
-}
-
-/// The caches that the config leaves on.
-pub fn enabled(config: &Config) -> Vec<Cache> {
-    Cache::ALL.into_iter().filter(|cache| switch(*cache).is_none_or(|key| config.get(key))).collect()
 }
 
 /// Does what `cache.purgeOnRelease` asks. A box that was made takes its caches with it.
 pub fn purge_on_release(held: &Held) {
     if held.app.config.get(&keys::CACHE_PURGE_ON_RELEASE)
         && !held.is_made()
-        && let Err(failure) = ask(held, |loan| loan.purge(all(held)))
+        && let Err(failure) = held.ask(|loan| loan.purge(all(held)))
     {
         output::warn(format_args!("the caches were not purged: {failure}"));
     }
 }
 
-fn switch(cache: Cache) -> Option<&'static Key<bool>> {
-    Some(match cache {
-        Cache::Pnpm => &keys::CACHE_PNPM,
-        Cache::Npm => &keys::CACHE_NPM,
-        Cache::Pip => &keys::CACHE_PIP,
-        Cache::Uv => &keys::CACHE_UV,
-        Cache::Go => &keys::CACHE_GO,
-        Cache::Git => &keys::CACHE_GIT,
-        Cache::Docker => &keys::CACHE_DOCKER,
-        Cache::Actions => return None,
-    })
-}
-
 /// Only a cloud machine is sure to have an engine of its own: a container may have its host's socket.
 fn all(held: &Held) -> Vec<Cache> {
     let owns_engine = matches!(&*held.lease.provider, "aws" | "hetzner");
-    enabled(&held.app.config).into_iter().filter(|cache| *cache != Cache::Docker || owns_engine).collect()
-}
-
-impl Place {
-    /// A box that is there already. Its flags go into the config.
-    pub fn find(&self, app: &mut App) -> Result<Held> {
-        self.flags.apply(&mut app.config)?;
-        if let Some(id) = &self.id {
-            let mut held = Held::find(app.clone(), id, self.flags.provider.as_deref())?.alive()?;
-            held.check_flags(&self.flags)?;
-            return held.claim(self.reclaim).map(|()| held);
-        }
-        let provider = providers::select(&app.config)?;
-        if provider.ending(app.context()) != Ending::Stays {
-            let unnamed = format!("provider {} has a box for each lease", provider.name());
-            return Err(FailureKind::Usage.because(unnamed).hint("name one with `--id`; `crabbox list` shows them"));
-        }
-        self.flags.check(provider)?;
-        Held::acquire(app.clone(), None)
-    }
-}
-
-fn ask(held: &Held, question: impl FnOnce(&mut Loan) -> Result<Vec<CacheUse>>) -> Result<Vec<CacheUse>> {
-    let mut loan = held.borrow(Job::Connect)?;
-    let answer = question(&mut loan);
-    loan.give_back();
-    answer
+    enabled_caches(&held.app.config).into_iter().filter(|cache| *cache != Cache::Docker || owns_engine).collect()
 }
 
 fn stats(held: &Held, as_json: bool) -> Result<()> {
-    let (config, enabled) = (&held.app.config, enabled(&held.app.config));
-    let mut uses = ask(held, |loan| loan.caches(enabled.clone()))?;
+    let (config, enabled) = (&held.app.config, enabled_caches(&held.app.config));
+    let mut uses = held.ask(|loan| loan.caches(enabled.clone()))?;
     let turned_off = |cache| CacheUse { cache, path: None, bytes: None, note: Some("turned off in the config".into()) };
     uses.extend(Cache::ALL.into_iter().filter(|cache| !enabled.contains(cache)).map(turned_off));
 
@@ -177,7 +120,7 @@ fn stats(held: &Held, as_json: bool) -> Result<()> {
 }
 
 fn purge(held: &Held, Kind(named): Kind, force: bool) -> Result<()> {
-    if let Some(name) = named.filter(|cache| !enabled(&held.app.config).contains(cache)).map(Cache::name) {
+    if let Some(name) = named.filter(|cache| !enabled_caches(&held.app.config).contains(cache)).map(Cache::name) {
         let off = FailureKind::Usage.because(format!("cache.{name} is turned off in the config"));
         return Err(off.hint(format!("to purge it all the same, set CRABBOX_CACHE_{}=true", name.to_uppercase())));
     }
@@ -187,7 +130,7 @@ fn purge(held: &Held, Kind(named): Kind, force: bool) -> Result<()> {
         let unforced = format!("this would empty these caches for every checkout on {host}: {names}");
         return Err(FailureKind::Usage.because(unforced).hint("pass `--force` to go ahead"));
     }
-    output::print_lines(ask(held, |loan| loan.purge(caches))?.iter().map(|each| format!("purged {}", row(each))))
+    output::print_lines(held.ask(|loan| loan.purge(caches))?.iter().map(|each| format!("purged {}", row(each))))
 }
 
 fn row(each: &CacheUse) -> String {

@@ -1,27 +1,61 @@
 //! `config` and `trust`.
 
+use clap::{Args, Subcommand};
 use crabbox_config::{Layer, keys, remember_host};
 use crabbox_wire::Result;
 use serde_json::{Value, json};
 
 use crate::app::{App, Surroundings};
-use crate::args::{BoxFlags, ConfigCommand, TrustArgs};
+use crate::args::BoxFlags;
 use crate::output;
 
-pub fn config(load: impl FnOnce() -> Result<App>, command: &ConfigCommand) -> Result<()> {
+#[derive(Subcommand)]
+#[command(after_help = "Examples:\n  crabbox config show\n  crabbox config set-host build")]
+pub enum ConfigCommand {
+    /// Print the settings in force, and where each comes from
+    Show {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        place: BoxFlags,
+    },
+    /// Print the path of your own config file
+    Path,
+    /// Set your team's coordinator in your own config file
+    SetBroker(crate::team::SetBrokerArgs),
+    /// Remember a host for this checkout, outside the repository
+    SetHost {
+        /// As you would give it to ssh
+        #[arg(required_unless_present = "unset")]
+        host: Option<String>,
+        /// Forget it
+        #[arg(long, conflicts_with = "host")]
+        unset: bool,
+    },
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "The approval covers all worktrees, and lapses when a value changes.\n\nExample:\n  crabbox trust"
+)]
+pub struct TrustArgs {
+    /// Take the approval back
+    #[arg(long)]
+    pub revoke: bool,
+}
+
+pub fn config(around: Surroundings, command: &ConfigCommand) -> Result<()> {
     match command {
-        ConfigCommand::Show { json, place } => show(load()?, place, *json),
-        ConfigCommand::Path => {
-            let places = Surroundings::current()?.places;
-            output::print([places.only_file.unwrap_or(places.user_file).as_os_str().as_encoded_bytes(), b"\n"].concat())
-        }
-        ConfigCommand::SetBroker(args) => crate::team::set_broker(load()?, args),
-        ConfigCommand::SetHost { host, .. } => set_host(load()?, host.as_deref()),
+        ConfigCommand::Show { json, place } => show(App::load(around)?, place, *json),
+        ConfigCommand::Path => output::print([around.own_config().as_os_str().as_encoded_bytes(), b"\n"].concat()),
+        ConfigCommand::SetBroker(args) => crate::team::set_broker(App::load(around)?, args),
+        ConfigCommand::SetHost { host, .. } => set_host(App::load(around)?, host.as_deref()),
     }
 }
 
-pub fn trust(program: crabbox_client::Program, args: &TrustArgs) -> Result<()> {
-    let (app, approval) = App::unapproved(program)?;
+pub fn trust(around: Surroundings, args: &TrustArgs) -> Result<()> {
+    let (app, approval) = App::unapproved(around)?;
     let lines = [approval.lines(), crate::actions::trust(&app, args.revoke)?].concat();
     if lines.is_empty() {
         return output::print("this repository's config sets nothing that needs approval\n");

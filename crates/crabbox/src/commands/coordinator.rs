@@ -34,8 +34,8 @@ pub struct ServeArgs {
     data: Option<PathBuf>,
 }
 
-pub fn coordinator(CoordinatorCommand::Serve(args): &CoordinatorCommand) -> Result<()> {
-    let Surroundings { here, variables, places } = Surroundings::current()?;
+pub fn coordinator(around: Surroundings, CoordinatorCommand::Serve(args): &CoordinatorCommand) -> Result<()> {
+    let Surroundings { here, variables, places, .. } = around;
     let settings = Settings::read(&variables)?;
     let own = places.state.join("coordinator");
     // Read from its own folder, so that no repository that it happens to be started in has a say.

@@ -1,7 +1,6 @@
 //! `job list` and `job run`. A job stands for one `crabbox run`, and becomes exactly those words.
 
-use std::ffi::OsString;
-
+use clap::{Args, Subcommand};
 use crabbox_config::entries::Map;
 use crabbox_config::entries::job::{self, Stop};
 use crabbox_config::{Config, Scalar, format_duration, keys};
@@ -10,9 +9,44 @@ use serde_json::json;
 
 use crate::actions::{OnGitHub, adopt_job, job_words};
 use crate::app::App;
-use crate::args::{self, JobArgs, JobCommand, RunArgs};
+use crate::args::{self, RunArgs, checked};
 use crate::run::{entry, words_of};
 use crate::{output, providers, run};
+
+#[derive(Subcommand)]
+#[command(after_help = "Examples:\n  crabbox job list\n  crabbox job run test --id swift-crab")]
+pub enum JobCommand {
+    /// List the config's jobs
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run one, from the checkout's root
+    Run(JobArgs),
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  crabbox job run test --dry-run")]
+pub struct JobArgs {
+    /// The job's name under `jobs`
+    pub name: String,
+    /// Use this lease, by id or slug
+    #[arg(long, value_name = "LEASE")]
+    pub id: Option<String>,
+    /// When to end the lease: auto, always, success, failure or never. `auto` ends only one that the job made
+    #[arg(long, value_name = "WHEN", value_parser = checked::<Stop>)]
+    pub stop: Option<Stop>,
+    /// Run a job that sets `hydrate.actions` without that step
+    #[arg(long)]
+    pub no_hydrate: bool,
+    /// Have GitHub run that step, with the box as a self-hosted runner
+    #[arg(long, conflicts_with = "no_hydrate")]
+    pub github_runner: bool,
+    /// Only print the commands that the job stands for
+    #[arg(long)]
+    pub dry_run: bool,
+}
 
 /// Returns the exit code.
 pub fn job(app: App, command: &JobCommand) -> Result<u8> {
@@ -43,16 +77,14 @@ fn start(mut app: App, args: &JobArgs) -> Result<u8> {
     adopt_job(&mut app.config, &args.name, &job)?;
     let (words, on_github) = (run_words(&app.config, &job, args)?, on_github(&job, args));
     if args.dry_run {
-        let line = |words: Vec<String>| {
-            format!(
-                "crabbox {}",
-                shlex::try_join(words.iter().map(String::as_str)).expect("settings and arguments hold no NUL")
-            )
+        let line = |command: &str, words: Vec<String>| {
+            let words = shlex::try_join(words.iter().map(String::as_str)).expect("settings and arguments hold no NUL");
+            format!("crabbox {command} {words}").trim_end().to_owned()
         };
-        let hydrate = hydrates(&job, args).then(|| hydrate_words(&job, args, on_github));
-        return output::print_lines(hydrate.into_iter().chain([words]).map(line)).map(|()| 0);
+        let hydrate = hydrates(&job, args).then(|| line("actions hydrate", hydrate_words(&job, args, on_github)));
+        return output::print_lines(hydrate.into_iter().chain([line("run", words)])).map(|()| 0);
     }
-    let run_args = RunArgs { on_github, ..args::parse_run(&Vec::from_iter(words.into_iter().map(OsString::from)))? };
+    let run_args = RunArgs { on_github, ..args::parse_run(words)? };
     app.around.here = app.root()?.to_owned();
     std::env::set_current_dir(&app.around.here).map_err(|error| FailureKind::Other.because(error))?;
     Ok(run::run(|| Ok(app), &run_args))
@@ -73,7 +105,7 @@ fn on_github(job: &Config, args: &JobArgs) -> Option<OnGitHub> {
 /// What the run does first, if the workspace needs it.
 fn hydrate_words(job: &Config, args: &JobArgs, on_github: Option<OnGitHub>) -> Vec<String> {
     let mut flags = Vec::from_iter(args.id.clone().map(|id| ("id", id)).into_iter().chain(job_words(job)));
-    let mut words = vec!["actions".into(), "hydrate".into()];
+    let mut words = Vec::new();
     if let Some(OnGitHub { wait_timeout, keep_alive_minutes }) = on_github {
         words.push("--github-runner".into());
         flags.extend([
@@ -125,7 +157,7 @@ fn run_words(config: &Config, job: &Config, args: &JobArgs) -> Result<Vec<String
         ("require-artifact", texts(job.get(&job::REQUIRED_ARTIFACTS))),
         ("download", texts(job.get(&job::DOWNLOADS))),
     ];
-    let mut words = vec!["run".to_owned()];
+    let mut words = Vec::new();
     for (flag, values) in valued.into_iter().chain(machine) {
         words.extend(values.into_iter().flat_map(|value| match value.starts_with('-') {
             true => vec![format!("--{flag}={value}")],

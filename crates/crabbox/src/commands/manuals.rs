@@ -1,9 +1,29 @@
 //! `completions` and `man`, both made from the flags' own declarations.
 
+use std::path::PathBuf;
+
+use clap::Args;
 use crabbox_wire::{FailureKind, Result};
 
-use crate::args::{self, CompletionsArgs, ManArgs};
-use crate::output;
+use crate::{args, output};
+
+#[derive(Args)]
+#[command(after_help = "\
+Example:
+  mkdir -p ~/.local/share/bash-completion/completions
+  crabbox completions bash >~/.local/share/bash-completion/completions/crabbox")]
+pub struct CompletionsArgs {
+    #[arg(ignore_case = true)]
+    pub shell: clap_complete::Shell,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  crabbox man ~/.local/share/man/man1")]
+pub struct ManArgs {
+    /// Where the pages go
+    #[arg(value_name = "DIR")]
+    pub folder: PathBuf,
+}
 
 pub fn completions(args: &CompletionsArgs) -> Result<()> {
     let mut script = Vec::new();

@@ -1,7 +1,7 @@
-//! Every command but `run`.
+//! The smaller commands, each with its own flags.
 
 mod attach;
-pub mod cache;
+mod cache;
 mod config;
 mod coordinator;
 mod doctor;
@@ -15,16 +15,19 @@ mod status;
 mod warmup;
 mod workspaces;
 
-pub use self::attach::{AttachArgs, RunName, Whereabouts, attach, cancel};
-pub use self::config::{config, trust};
+pub use self::attach::{AttachArgs, RunName, attach, cancel};
+pub use self::cache::{CacheCommand, cache};
+pub use self::config::{ConfigCommand, TrustArgs, config, trust};
 pub use self::coordinator::{CoordinatorCommand, coordinator};
-pub use self::doctor::doctor;
-pub use self::init::init;
-pub use self::job::job;
-pub use self::manuals::{completions, man};
-pub use self::plan::sync_plan;
+pub use self::doctor::{DoctorArgs, doctor};
+pub use self::init::{InitArgs, init};
+pub use self::job::{JobCommand, job};
+pub use self::manuals::{CompletionsArgs, ManArgs, completions, man};
+pub use self::plan::{PlanArgs, sync_plan};
 pub use self::providers::{ProvidersArgs, providers};
-pub use self::records::{describe_event, events, history, logs, results};
-pub use self::status::{inspect, ssh, status};
-pub use self::warmup::{stop, warmup};
-pub use self::workspaces::{cleanup, list};
+pub use self::records::{
+    EventsArgs, HistoryArgs, LogsArgs, ResultsArgs, describe_event, events, history, logs, results,
+};
+pub use self::status::{InspectArgs, SshArgs, StatusArgs, inspect, ssh, status};
+pub use self::warmup::{StopArgs, WarmupArgs, stop, warmup};
+pub use self::workspaces::{CleanupArgs, ListArgs, cleanup, list};

@@ -1,5 +1,6 @@
 //! `sync-plan`: what a sync would send.
 
+use clap::Args;
 use crabbox_client::source_failure;
 use crabbox_source::{
     Amount, Checkout, Guardrail, Hotspot, Limits, Listing, Metric, Seed, Settings, WholeHistory, human_bytes,
@@ -8,10 +9,23 @@ use crabbox_wire::Result;
 use serde_json::{Map, Value, json};
 
 use crate::app::App;
-use crate::args::PlanArgs;
+use crate::args::{SeedFlag, positive};
 use crate::output;
 
 const EXAMPLES: usize = 5;
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  crabbox sync-plan --limit 10\n  crabbox sync-plan --json")]
+pub struct PlanArgs {
+    /// How many of the largest files and folders to show
+    #[arg(long, value_name = "N", default_value_t = 20, allow_negative_numbers = true, value_parser = positive)]
+    pub limit: usize,
+    #[command(flatten)]
+    pub seed: SeedFlag,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
 
 pub fn sync_plan(mut app: App, args: &PlanArgs) -> Result<()> {
     args.seed.apply(&mut app.config)?;

@@ -3,17 +3,54 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use clap::Args;
 use crabbox_client::{Done, Job, Survey};
-use crabbox_config::format_duration;
+use crabbox_config::{format_duration, parse_duration};
 use crabbox_wire::{FailureKind, Result};
 use serde_json::{Map, Value, json};
 
 use crate::app::App;
-use crate::args::{InspectArgs, LeaseName, SshArgs, StatusArgs};
+use crate::args::LeaseName;
 use crate::lease::Held;
 use crate::{output, team};
 
 const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  crabbox status swift-crab --wait")]
+pub struct StatusArgs {
+    #[command(flatten)]
+    pub lease: LeaseName,
+    /// Wait until the box is ready
+    #[arg(long)]
+    pub wait: bool,
+    /// How long to wait
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration, requires = "wait")]
+    pub wait_timeout: Duration,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  crabbox inspect swift-crab --json")]
+pub struct InspectArgs {
+    #[command(flatten)]
+    pub lease: LeaseName,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  eval \"$(crabbox ssh swift-crab)\"")]
+pub struct SshArgs {
+    #[command(flatten)]
+    pub lease: LeaseName,
+    /// Make this checkout the lease's owner
+    #[arg(long)]
+    pub reclaim: bool,
+}
 
 pub fn status(app: App, args: &StatusArgs) -> Result<()> {
     let (held, deadline) = (team::refreshed(find(app, &args.lease)?)?, Instant::now() + args.wait_timeout);
@@ -119,7 +156,7 @@ fn facts(held: &Held, is_ready: bool) -> Map<String, Value> {
         "target": "linux",
         "state": state(held),
         "serverId": lease.server_id(),
-        "serverType": held.machine_type(),
+        "serverType": held.lease.server_type(),
         "host": address.host,
         "network": "public",
         "sshHost": address.host,

@@ -1,15 +1,47 @@
 //! `warmup` and `stop`: the two ends of a lease.
 
+use clap::Args;
 use crabbox_client::Interrupts;
 use crabbox_config::{Layer, format_duration, keys};
 use crabbox_wire::{FailureKind, Result};
 
 use crate::actions::{GitHub, Registration};
 use crate::app::App;
-use crate::args::{StopArgs, WarmupArgs};
+use crate::args::{LeaseFlags, LeaseName};
 use crate::lease::{Held, Owner, report};
 use crate::output;
 use crate::run::Timing;
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  crabbox warmup --host build --slug mybox\n  crabbox run --id mybox -- make test")]
+pub struct WarmupArgs {
+    /// With `--keep=false`, only check that the box comes up
+    #[arg(long, value_name = "BOOL", default_value_t = true, num_args = 0..=1, require_equals = true,
+        default_missing_value = "true", action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new(),
+        hide_possible_values = true)]
+    pub keep: bool,
+    /// Also make the box a self-hosted runner of the repository, as `actions register` does
+    #[arg(long)]
+    pub actions_runner: bool,
+    /// Give the lease this id, so that repeating the command gives the same box
+    #[arg(long, value_name = "cbx_…")]
+    pub lease_id: Option<String>,
+    /// End with one line of JSON on stderr
+    #[arg(long)]
+    pub timing_json: bool,
+    #[command(flatten)]
+    pub lease: LeaseFlags,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  crabbox stop swift-crab")]
+pub struct StopArgs {
+    #[command(flatten)]
+    pub lease: LeaseName,
+    /// End it even while another checkout has a run there, or if another client leased it
+    #[arg(long, visible_alias = "reclaim")]
+    pub force: bool,
+}
 
 pub fn warmup(load: impl FnOnce() -> Result<App>, args: &WarmupArgs) -> u8 {
     let mut timing = Timing::start();
@@ -28,7 +60,7 @@ fn warm(app: App, args: &WarmupArgs, timing: &mut Timing) -> Result<()> {
             .hint("leave out `--keep=false`"));
     }
     let github = args.actions_runner.then(|| GitHub::new(&held.app)).transpose()?;
-    let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
+    let interrupts = Interrupts::catch()?;
     let owner = match (held.is_made(), held.is_new) {
         (true, true) => held.provision(args.keep, &interrupts),
         // The first request may have been cut short at any step.
@@ -58,7 +90,7 @@ fn warm(app: App, args: &WarmupArgs, timing: &mut Timing) -> Result<()> {
             lease.slug,
             lease.provider,
             lease.server_id(),
-            held.machine_type(),
+            held.lease.server_type(),
         ),
         format!("ready ssh={} network=public workroot={}", held.ssh_endpoint(), lease.work_root),
     ])?;
@@ -68,7 +100,7 @@ fn warm(app: App, args: &WarmupArgs, timing: &mut Timing) -> Result<()> {
 }
 
 pub fn stop(app: App, args: &StopArgs) -> Result<()> {
-    let program = app.program.clone();
+    let around = app.around.clone();
     let stopped = find(app, args).and_then(|held| held.release(args.force).map(|()| held));
     if let Ok(held) = &stopped {
         super::cache::purge_on_release(held);
@@ -79,7 +111,7 @@ pub fn stop(app: App, args: &StopArgs) -> Result<()> {
             false => format!("released lease={} server={}", lease.id, lease.address.host),
         });
     }
-    crate::lease::reap(&program);
+    crate::lease::reap(&around);
     stopped.map(drop)
 }
 

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
-use crabbox_client::Job;
+use clap::Args;
+use crabbox_client::{Job, Loan};
 use crabbox_config::format_duration;
 use crabbox_providers::Ending;
 use crabbox_source::human_bytes;
@@ -13,11 +14,37 @@ use serde_json::{Value, json};
 
 use super::status::{labels, state};
 use crate::app::App;
-use crate::args::{BoxFlags, CleanupArgs, ListArgs};
+use crate::args::BoxFlags;
 use crate::lease::Held;
 use crate::{output, providers, team};
 
 const LONG_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  crabbox list\n  crabbox list --all --host build")]
+pub struct ListArgs {
+    /// Add expired leases, and the provider's boxes that are not leased from here
+    #[arg(long)]
+    pub all: bool,
+    /// Ask each lease's provider whether its box is still there
+    #[arg(long)]
+    pub refresh: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub place: BoxFlags,
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  crabbox cleanup --host build --dry-run")]
+pub struct CleanupArgs {
+    /// Only show what would go
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub place: BoxFlags,
+}
 
 pub fn list(app: App, args: &ListArgs) -> Result<()> {
     let listing = team::Listing::fetch(&app, args)?;
@@ -37,7 +64,7 @@ pub fn list(app: App, args: &ListArgs) -> Result<()> {
         if !is_leased && boxes.contains_key(&pipe) {
             continue;
         }
-        let ask = || is_open.then(|| inventory(held).inspect_err(|failure| output::warn(failure)).ok());
+        let ask = || is_open.then(|| held.ask(Loan::workspaces).inspect_err(|failure| output::warn(failure)).ok());
         let workspaces = boxes.entry(pipe).or_insert_with(|| ask().flatten().unwrap_or_default());
         let (line, mut row) = describe_lease(held, is_leased);
         lines.push(line);
@@ -112,7 +139,7 @@ fn refresh(held: &mut Held) -> Result<()> {
 fn describe_lease(held: &Held, is_leased: bool) -> (String, Value) {
     let (lease, machine) = (&held.lease, &held.lease.machine);
     let (id, slug, server) = if is_leased { (&*lease.id, &*lease.slug, lease.server_id()) } else { ("-", "-", "-") };
-    let (host, kind, state) = (&lease.address.host, held.machine_type(), state(held));
+    let (host, kind, state) = (&lease.address.host, held.lease.server_type(), state(held));
     let name = match is_leased {
         true if held.is_made() => machine.name.clone(),
         true => format!("crabbox-{slug}"),
@@ -139,11 +166,6 @@ fn describe_lease(held: &Held, is_leased: bool) -> (String, Value) {
     }
     // Labels are written by whoever can reach the provider.
     (crabbox_tree::Shown(line.as_bytes()).to_string(), row)
-}
-
-fn inventory(held: &Held) -> Result<Vec<WorkspaceUse>> {
-    let mut loan = held.borrow(Job::Connect)?;
-    loan.workspaces().inspect(|_| loan.give_back())
 }
 
 fn remove_unused(held: &Held, is_dry_run: bool, verb: &str) -> Result<()> {

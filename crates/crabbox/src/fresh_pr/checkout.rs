@@ -9,10 +9,10 @@ use std::time::{Duration, SystemTime};
 use crabbox_tree::{Context, Digest, remove_all, sys};
 use crabbox_wire::{Failure, Result};
 
-use super::git::Git;
 use super::remote::{Pull, Remote};
 use crate::app::App;
-use crate::output;
+use crate::git::Git;
+use crate::{files, output};
 
 const LONG_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -26,7 +26,7 @@ pub struct PrivateCheckout<'a> {
 
 impl<'a> PrivateCheckout<'a> {
     /// A checkout that has the pull request's objects, and that no other run is using.
-    pub fn claim(app: &App, remote: &'a Remote, pull: &'a Pull) -> Result<Self> {
+    pub fn claim(app: &App, remote: &'a Remote, pull: &'a Pull, is_quiet: bool) -> Result<Self> {
         let folder = app.around.places.state.join("pulls");
         sys::make_private(&folder)?;
         let folder = folder.canonicalize().context("find", folder.display())?;
@@ -40,7 +40,7 @@ impl<'a> PrivateCheckout<'a> {
         remove_unused(&folder);
 
         if !root.join(".git/HEAD").exists() {
-            if std::io::stderr().is_terminal() && !app.around.switch("CRABBOX_QUIET")? {
+            if std::io::stderr().is_terminal() && !is_quiet {
                 output::say(format_args!("fetching pull request {} from {}", pull.number, remote.url));
             }
             create(&root, remote, pull)?;
@@ -102,10 +102,9 @@ fn lock(root: &Path) -> Result<Option<File>> {
 /// `crabbox cleanup` then finds their workspaces without a checkout.
 fn remove_unused(folder: &Path) {
     for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
-        let age = path.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
         let root = path.with_extension("");
         if path.extension() == Some("lock".as_ref())
-            && age.is_some_and(|age| age > LONG_UNUSED)
+            && files::age(&path).is_some_and(|age| age > LONG_UNUSED)
             && let Ok(Some(_claim)) = lock(&root)
         {
             let _ = remove_all(&root);

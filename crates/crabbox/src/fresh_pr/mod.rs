@@ -1,7 +1,6 @@
 //! `--fresh-pr`: a pull request in a checkout of its own, which is then synced like any other.
 
 mod checkout;
-mod git;
 mod name;
 mod patch;
 mod remote;
@@ -12,11 +11,11 @@ use crabbox_config::keys;
 use crabbox_wire::{FailureKind, Result};
 
 use self::checkout::PrivateCheckout;
-pub use self::git::Git;
 use self::name::PullName;
 use self::remote::Remote;
-pub use self::remote::split_repository;
 use crate::app::App;
+use crate::args::{RunArgs, conflict};
+use crate::git::Git;
 
 #[derive(clap::Args)]
 pub struct FreshPrFlags {
@@ -36,7 +35,8 @@ impl FreshPrFlags {
 }
 
 /// The app as it applies to what is to be synced. Its config stays the user's, so a pull request changes no setting.
-pub fn apply(mut app: App, flags: &FreshPrFlags) -> Result<App> {
+pub fn apply(mut app: App, args: &RunArgs) -> Result<App> {
+    let flags = &args.fresh_pr;
     let Some(name) = &flags.fresh_pr else { return Ok(app) };
     refuse_conflicts(&app)?;
     if flags.apply_local_patch {
@@ -46,7 +46,7 @@ pub fn apply(mut app: App, flags: &FreshPrFlags) -> Result<App> {
     let remote = Remote::find(name, &own, app.root.as_deref())?;
     let pull = remote.look_up(name.number, app.config.get(&keys::SYNC_BASE_REF).as_deref())?;
 
-    let checkout = PrivateCheckout::claim(&app, &remote, &pull)?;
+    let checkout = PrivateCheckout::claim(&app, &remote, &pull, app.is_quiet(args)?)?;
     let tree = match flags.apply_local_patch {
         true => patch::patched_tree(&app, &own, &checkout.git, &pull)?,
         false => pull.head.clone(),
@@ -69,7 +69,7 @@ fn refuse_conflicts(app: &App) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(FailureKind::Usage.because(format!("--fresh-pr cannot be used with {setting}")).hint("leave one of them out"))
+    Err(conflict("--fresh-pr", setting))
 }
 
 fn matching_folder(root: &Path, below: &Path, number: u32) -> Result<PathBuf> {

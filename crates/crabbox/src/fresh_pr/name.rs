@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use crate::git::is_word;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct PullName {
     /// Such as `https://github.com`, if a URL was given.
@@ -46,11 +48,6 @@ fn named(site: Option<String>, repository: Option<(&str, &str)>, number: &str) -
         None => None,
     };
     Some(PullName { site, repository, number: number.parse().ok().filter(|&number| number > 0)? })
-}
-
-fn is_word(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-        && text.bytes().any(|byte| byte != b'.')
 }
 
 #[cfg(test)]

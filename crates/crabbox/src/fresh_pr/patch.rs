@@ -7,9 +7,9 @@ use crabbox_source::{Checkout, Error, Location, Settings};
 use crabbox_tree::{RelPath, remove_all, sys};
 use crabbox_wire::{FailureKind, Result};
 
-use super::git::Git;
 use super::remote::Pull;
 use crate::app::App;
+use crate::git::Git;
 
 const NAMED_FILES: usize = 20;
 

@@ -5,10 +5,9 @@ use std::path::Path;
 use crabbox_source::Location;
 use crabbox_wire::{Failure, FailureKind, Result};
 
-use super::git::Git;
 use super::name::PullName;
+use crate::git::{GITHUB, Git, split_repository};
 
-const GITHUB: &str = "https://github.com";
 /// The settings that decide how a server is reached.
 const ACCESS: [&str; 7] = ["credential.", "http.", "url.", "protocol.", "ssh.", "core.sshcommand", "core.askpass"];
 
@@ -126,12 +125,6 @@ fn choose_url(name: &PullName, remotes: &[(&str, &str)]) -> Option<String> {
         Some((_, (start, _))) => format!("{start}{repository}.git"),
         None => format!("{}/{repository}.git", site.unwrap_or(GITHUB)),
     })
-}
-
-/// A URL up to its `owner/repo`, and that.
-pub fn split_repository(url: &str) -> Option<(&str, &str)> {
-    let url = url.trim_end_matches('/').trim_end_matches(".git");
-    Some(url.split_at(url.rmatch_indices(['/', ':']).nth(1)?.0 + 1))
 }
 
 fn project(url: &str) -> &str {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crabbox_client::Job;
+use crabbox_client::Loan;
 use crabbox_wire::FailureKind;
 
 use super::Held;
@@ -13,10 +13,7 @@ impl Held {
         if !std::mem::take(&mut self.lease.is_in_doubt) {
             return self;
         }
-        let asked = self.briefly(|held| {
-            let mut loan = held.borrow(Job::Connect)?;
-            loan.idle_for().inspect(|_| loan.give_back())
-        });
+        let asked = self.briefly(|held| held.ask(Loan::idle_for));
         let idle_for = match asked {
             Ok(idle_for) => idle_for,
             Err(failure) if failure.kind == FailureKind::NotFound => None,

@@ -31,6 +31,14 @@ impl Held {
         self.borrow_with(job, &Interrupts::default(), &mut report)
     }
 
+    /// Borrows a pipe for one question.
+    pub fn ask<T>(&self, question: impl FnOnce(&mut Loan) -> Result<T>) -> Result<T> {
+        let mut loan = self.borrow(Job::Connect)?;
+        let answer = question(&mut loan);
+        loan.give_back();
+        answer
+    }
+
     /// If a box that was made cannot be reached, its provider says why, or mends the way there.
     pub fn borrow_with(&self, job: Job, interrupts: &Interrupts, listener: &mut dyn FnMut(Event)) -> Result<Loan> {
         if !self.is_made() {

@@ -6,18 +6,20 @@ mod link;
 mod provision;
 mod reap;
 mod release;
+mod whereabouts;
 
 use std::time::Duration;
 
 use crabbox_config::{Layer, keys};
-use crabbox_providers::{Ending, Lease, LocalContainer, Pipe, Provider, names};
+use crabbox_providers::{Ending, Lease, Local, LocalContainer, Pipe, Provider, names};
 use crabbox_wire::{FailureKind, Result, Run};
 
 pub use self::link::report;
 pub use self::reap::reap;
 pub use self::release::{Owner, release_owned};
+pub use self::whereabouts::Whereabouts;
 use crate::app::App;
-use crate::args::{BoxFlags, LeaseFlags};
+use crate::args::{BoxFlags, ExistingBox, LeaseFlags};
 use crate::{providers, team};
 
 #[derive(Clone)]
@@ -122,6 +124,23 @@ impl Held {
         held.amended(flags)
     }
 
+    /// A box that is there already. Its flags go into the config.
+    pub fn existing(app: &mut App, ExistingBox { id, reclaim, flags }: &ExistingBox) -> Result<Self> {
+        flags.apply(&mut app.config)?;
+        if let Some(id) = id {
+            let mut held = Self::find(app.clone(), id, flags.provider.as_deref())?.alive()?;
+            held.check_flags(flags)?;
+            return held.claim(*reclaim).map(|()| held);
+        }
+        let provider = providers::select(&app.config)?;
+        if provider.ending(app.context()) != Ending::Stays {
+            let unnamed = format!("provider {} has a box for each lease", provider.name());
+            return Err(FailureKind::Usage.because(unnamed).hint("name one with `--id`; `crabbox list` shows them"));
+        }
+        flags.check(provider)?;
+        Self::acquire(app.clone(), None)
+    }
+
     pub fn alive(self) -> Result<Self> {
         if !self.lease.has_expired() {
             return Ok(self);
@@ -148,6 +167,11 @@ impl Held {
         self.lease.ending != Ending::Stays
     }
 
+    /// Its commands are started by this process, on this machine.
+    pub fn is_local(&self) -> bool {
+        self.provider.name() == Local.name()
+    }
+
     /// Makes the lease outlive this command.
     pub fn record(&mut self) -> Result<()> {
         self.lease.is_kept = true;
@@ -166,10 +190,6 @@ impl Held {
 
     pub fn stop_command(&self) -> String {
         format!("crabbox stop {}", self.lease.id)
-    }
-
-    pub fn machine_type(&self) -> &str {
-        self.lease.server_type()
     }
 
     /// `user@host:port`, less what ssh's own config decides.

@@ -1,6 +1,5 @@
 //! Boxes that cannot delete themselves are deleted by whichever command comes after their end.
 
-use crabbox_client::Program;
 use crabbox_providers::Store;
 
 use super::Held;
@@ -8,23 +7,14 @@ use crate::app::{App, Surroundings};
 use crate::output;
 
 /// What goes wrong here is no reason to fail the user's command.
-pub fn reap(program: &Program) {
-    let Ok(around) = Surroundings::current() else { return };
+pub fn reap(around: &Surroundings) {
     let mut expired = Store::new(&around.places.state).lingering();
     expired.retain(|lease| lease.has_expired() || lease.is_in_doubt);
     if expired.is_empty() {
         return;
     }
     // A record holds all that a release needs, so a config that is bad or not trusted must not keep a box billed.
-    let app = App::load(program.clone()).unwrap_or_else(|_| App {
-        around,
-        program: program.clone(),
-        config: Default::default(),
-        root: None,
-        is_lasting: false,
-        borrowed_workspace: None,
-        shard: None,
-    });
+    let app = App::load(around.clone()).unwrap_or_else(|_| App::new(around.clone(), Default::default(), None));
     for lease in expired {
         let (id, slug) = (lease.id.clone(), lease.slug.clone());
         // Another command may be reaping it too.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crabbox_client::{Done, Event, Interrupts, Job, Loan, SyncJob, Synced};
+use crabbox_client::{Done, Event, Interrupts, Job, Loan, SyncJob};
 use crabbox_config::format_duration;
 use crabbox_wire::{Cause, FailureKind, Result, RunId, Then, Verify};
 use serde_json::json;
@@ -29,15 +29,15 @@ impl Turn<'_> {
         mut loan: Loan,
         observers: &mut Observers,
     ) -> Result<Loan> {
-        let (held, first, started, mut hydrations) = (self.held, synced(&loan), Instant::now(), 0);
+        let (held, first, started, mut hydrations) = (self.held, loan.synced()?.clone(), Instant::now(), 0);
         if !first.applied.lacks_setup {
             return Ok(loan);
         }
         observers.timing.synced(&first, true);
         (job.wipe, job.verify) = (false, Verify::Events);
         let (mut checked, mut waited_for) = (None, None);
-        while synced(&loan).applied.lacks_setup {
-            report_drift(&synced(&loan).applied);
+        while loan.synced()?.applied.lacks_setup {
+            report_drift(&loan.synced()?.applied);
             loan.give_back();
             let mut sync = |job: SyncJob, status: &mut Status| {
                 held.borrow_with(Job::Sync(job.into()), self.interrupts, &mut |event| match event {
@@ -86,7 +86,7 @@ impl Turn<'_> {
 pub fn hydrate_only(held: &Held, args: &RunArgs, hydration: &Hydration, timing: &mut Timing) -> Result<Hydrated> {
     timing.leased(held, None);
     let (_in_use, mut status) = (held.app.store().mark_in_use(&held.lease), Status::new(&held.app, args)?);
-    let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
+    let interrupts = Interrupts::catch()?;
     let mut hydrate = || loop {
         let mut sync = |job: SyncJob| {
             let run = job.run;
@@ -94,10 +94,10 @@ pub fn hydrate_only(held: &Held, args: &RunArgs, hydration: &Hydration, timing: 
                 Event::Opened(..) => {}
                 event => status.event(held, run, event),
             };
-            held.borrow_with(Job::Sync(job.into()), &interrupts, &mut listener).inspect(|loan| {
-                report_drift(&synced(loan).applied);
-                timing.synced(&synced(loan), true);
-            })
+            let loan = held.borrow_with(Job::Sync(job.into()), &interrupts, &mut listener)?;
+            report_drift(&loan.synced()?.applied);
+            timing.synced(loan.synced()?, true);
+            Ok(loan)
         };
         let job = sync_job(held, args, RunId::mint(), Then::Nothing)?;
         if let Some(begun) = hydration.check(held)?.begin(held, job, &interrupts, &mut sync)? {
@@ -144,9 +144,4 @@ fn timed(begun: Begun, status: &mut Status, timing: &mut Timing) -> Result<Hydra
         }
     }
     ended
-}
-
-fn synced(loan: &Loan) -> Synced {
-    let Done::Synced(synced) = loan.done.clone() else { unreachable!("a sync ends as one") };
-    synced
 }

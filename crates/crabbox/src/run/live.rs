@@ -3,7 +3,7 @@
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use crabbox_client::{Done, Job, Source, SyncJob, Synced};
+use crabbox_client::{Job, Source, SyncJob, Synced};
 use crabbox_tree::TreeId;
 use crabbox_wire::{Result, RunId, Then, Verify};
 
@@ -25,7 +25,7 @@ pub fn sync_aside(held: &Held, args: &RunArgs, then: Then) -> Result<impl Fn() -
         let source = source_now(&held.app)?;
         let job = SyncJob { source, run: RunId::mint(), wipe: false, verify: Verify::Events, ..job.clone() };
         let loan = held.borrow(Job::Sync(Box::new(job)))?;
-        let Done::Synced(synced) = loan.done.clone() else { unreachable!("a sync ends as one") };
+        let synced = loan.synced()?.clone();
         loan.give_back();
         Ok(synced)
     })

@@ -5,8 +5,8 @@ mod evidence;
 mod fit;
 mod hydrate;
 mod invocation;
+mod launch;
 mod live;
-mod local;
 mod needs;
 mod plan;
 mod pull;
@@ -26,9 +26,8 @@ use crabbox_wire::{FailureKind, Result, RunId};
 use self::evidence::Witness;
 pub use self::evidence::settle_detached;
 pub use self::hydrate::hydrate_only;
-pub use self::invocation::{add_identity, entry, is_allowed, is_secret_name, local_base, words_of};
+pub use self::invocation::{add_identity, enabled_caches, entry, is_allowed, is_secret_name, words_of};
 pub use self::live::sync_aside;
-pub use self::local::read as read_file;
 pub use self::needs::{planned_hydration, unmet_needs};
 pub use self::plan::Plan;
 pub use self::sharded::{Outcome, as_shard, snapshot};
@@ -39,6 +38,7 @@ use self::turn::Observers;
 pub use self::turn::{Turn, Watching, check_size, sync_job};
 use crate::app::App;
 use crate::args::{RunArgs, StopAfter};
+use crate::files;
 use crate::lease::{Held, Owner};
 
 /// Returns the exit code: the command's, or that of whatever kept it from running.
@@ -62,8 +62,8 @@ pub fn check(app: &App, args: &RunArgs) -> Result<()> {
 }
 
 fn would_sync(app: &App, file: &Path) -> Result<bool> {
-    let (root, file) = (app.root()?, local::identity(file));
-    let below_root = file.strip_prefix(local::identity(root)).ok();
+    let (root, file) = (app.root()?, files::identity(file));
+    let below_root = file.strip_prefix(files::identity(root)).ok();
     let Some(path) = below_root.and_then(|path| RelPath::new(path.as_os_str().as_bytes())) else { return Ok(false) };
     crabbox_tree::sys::allow_many_files();
     let mut checkout = Checkout::open(root, Settings { watch: false, ..app.settings()? }).map_err(source_failure)?;
@@ -103,7 +103,7 @@ fn conclude(ended: &Result<u8>, timing: &mut Timing, witness: Option<Witness>, a
 fn lease_and_run(mut app: App, args: &RunArgs, timing: &mut Timing, witness: &mut Option<Witness>) -> Result<u8> {
     let home = app.context().root.to_owned();
     args.seed.apply(&mut app.config)?;
-    let app = App { is_lasting: args.live, ..crate::fresh_pr::apply(app, &args.fresh_pr)? };
+    let app = App { is_lasting: args.live, ..crate::fresh_pr::apply(app, args)? };
     let (plan, status, id) = (Plan::new(&app, home, args)?, Status::new(&app, args)?, RunId::mint());
     let is_kept =
         args.stop_after.map_or(args.id.is_some() || args.keep || args.detach, |when| when == StopAfter::Never);
@@ -116,7 +116,7 @@ fn lease_and_run(mut app: App, args: &RunArgs, timing: &mut Timing, witness: &mu
     let forwards = Forwards::listen(&args.forward)?;
     let (held, borrowed) = crate::team::borrow(app, args)?;
     check_size(&held, args)?;
-    let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
+    let interrupts = Interrupts::catch()?;
     let ended = take_and_release(held, args, Prepared { id, plan, status, forwards, interrupts }, timing, witness);
     borrowed.into_iter().for_each(|borrowed| borrowed.settle(id, matches!(ended, Ok(0))));
     ended

@@ -27,10 +27,8 @@ pub fn unmet_needs(held: &Held, profile: Option<&str>) -> Result<Option<String>>
         return Ok(None);
     }
     let said = tempfile::NamedTempFile::new().map_err(other)?;
-    let mut words =
-        Vec::from_iter("run --quiet --no-sync --wait-timeout 5s --capture-stderr".split(' ').map(OsString::from));
-    words.extend([said.path().into(), "true".into()]);
-    let args = &args::parse_run(&words)?;
+    let flags = "--quiet --no-sync --wait-timeout 5s --capture-stderr".split(' ').map(OsString::from);
+    let args = &args::parse_run(flags.chain([said.path().into(), "true".into()]))?;
     let (mut plan, id) = (Plan::new(&held.app, held.app.root()?.into(), args)?, RunId::mint());
     (plan.wanted.reports, plan.wanted.finds_reports, plan.wanted.artifacts) = Default::default();
     plan.invocation.iter_mut().for_each(|invocation| invocation.command.stdin = crabbox_wire::Stdin::Empty);

@@ -5,6 +5,7 @@ use crabbox_tree::{RelPath, TreeId};
 use crabbox_wire::{Result, RunId};
 
 use super::status::Status;
+use crate::files;
 use crate::lease::Held;
 use crate::output::{say, warn};
 
@@ -16,7 +17,7 @@ pub fn pull(loan: &mut Loan, held: &Held, run: RunId, synced: TreeId, status: &S
     if edits.is_empty() {
         return Ok(synced);
     }
-    let runs = super::local::own_folder(held.app.root()?, "runs")?;
+    let runs = files::own_folder(held.app.root()?, "runs")?;
     let aside = RelPath::new(format!(".crabbox/runs/{run}/pull").as_bytes()).expect("it is a plain path");
     let pulled = loan.pull(&edits, synced, &aside)?;
     if !pulled.updated.is_empty() && !status.is_quiet() {

@@ -1,6 +1,6 @@
 //! Where a run differs when it is one of several shards.
 
-use crabbox_client::{Done, Forwards, Interrupts, Loan, Snapshot, SyncJob};
+use crabbox_client::{Forwards, Interrupts, Loan, Snapshot, SyncJob};
 use crabbox_records::Results;
 use crabbox_wire::{Result, RunId, Then, Verify};
 
@@ -20,7 +20,7 @@ pub struct Outcome {
 /// The one scan that all the shards sync.
 pub fn snapshot(app: &App, args: &RunArgs) -> Result<Snapshot> {
     let (verify, limits) = turn::scan_terms(app, args);
-    Snapshot::take(app.program.clone(), app.source()?, verify, &limits)
+    Snapshot::take(app.around.program.clone(), app.source()?, verify, &limits)
 }
 
 /// Leases, takes a turn and releases, as `run` does.
@@ -54,7 +54,7 @@ pub(super) fn line_up(turn: &Turn, job: &mut SyncJob, sync: &mut impl FnMut(Sync
     let Some(shard) = &turn.held.app.shard else { return Ok(()) };
     shard.line_up(turn.interrupts, || {
         let loan = sync(SyncJob { then: Then::Nothing, ..job.clone() })?;
-        let Done::Synced(synced) = loan.done.clone() else { unreachable!("a sync ends as one") };
+        let synced = loan.synced()?.clone();
         loan.give_back();
         super::status::report_drift(&synced.applied);
         (job.wipe, job.verify) = (false, Verify::Events);

@@ -45,7 +45,7 @@ pub struct Status {
 
 impl Status {
     pub fn new(app: &App, args: &RunArgs) -> Result<Self> {
-        let mode = match app.around.switch("CRABBOX_QUIET")? || args.quiet || app.shard.is_some() {
+        let mode = match app.is_quiet(args)? || app.shard.is_some() {
             true => Mode::Quiet,
             false if std::io::stderr().is_terminal() => Mode::Terminal,
             false => Mode::Lines,
@@ -251,7 +251,7 @@ pub fn notice(held: &Held, notice: Notice) {
 
 fn context(held: &Held, run: RunId, workdir: &str, summary: Option<Summary>, hydrates: bool) -> Vec<String> {
     let (lease, host, config) = (&held.lease, &held.lease.address.host, &held.app.config);
-    let is_local = held.provider.name() == "local";
+    let is_local = held.is_local();
     let mut lines = Vec::new();
     if is_local && config.layer(&keys::PROVIDER) == Layer::Default && !held.is_recorded {
         lines.push("no box is configured, so this runs in a private copy on this machine (provider local)".into());
@@ -265,7 +265,7 @@ fn context(held: &Held, run: RunId, workdir: &str, summary: Option<Summary>, hyd
             lease.id,
             lease.slug,
             lease.provider,
-            held.machine_type()
+            held.lease.server_type()
         ),
         format!("  ssh={} ip={host}", held.ssh_endpoint()),
         format!("  workdir={workdir} workspace={} actions=-", if hydrates { "actions" } else { "raw" }),

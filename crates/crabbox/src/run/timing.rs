@@ -81,7 +81,7 @@ impl Timing {
             "leaseId": held.lease.id,
             "slug": held.lease.slug,
             "runId": run.map(|run| run.to_string()),
-            "machineType": held.machine_type(),
+            "machineType": held.lease.server_type(),
             "repoPath": held.app.root.as_ref().map(|root| root.to_string_lossy()),
             "stopCommand": held.stop_command(),
             "idleTimeout": format_duration(held.lease.idle_timeout()),

@@ -3,9 +3,8 @@
 use std::sync::mpsc;
 
 use crabbox_agent::supervisor::Launch;
-use crabbox_client::{Done, Event, Follow, Forwards, Interrupts, Job, Loan, SyncJob, Synced};
+use crabbox_client::{Event, Follow, Forwards, Interrupts, Job, Loan, SyncJob, Synced};
 use crabbox_config::keys;
-use crabbox_providers::Pipe;
 use crabbox_source::Limits;
 use crabbox_tree::TreeId;
 use crabbox_wire::{Command, Result, Run, RunId, SetupUse, Sharing, Stdin, Stream, Then, Verify, Viewer};
@@ -14,12 +13,11 @@ use super::evidence::{Harvest, Witness};
 use super::invocation::{self, Invocation};
 use super::plan::Plan;
 use super::status::Status;
-use super::{Timing, live, local, pull, sharded};
+use super::{Timing, live, pull, sharded};
 use crate::app::App;
 use crate::args::RunArgs;
-use crate::commands::Whereabouts;
-use crate::lease::Held;
-use crate::output;
+use crate::lease::{Held, Whereabouts};
+use crate::{files, output};
 
 pub struct Turn<'a> {
     pub id: RunId,
@@ -58,12 +56,7 @@ impl Turn<'_> {
         for ((_, command), inputs) in planned.iter_mut().zip(&setup) {
             command.setup = SetupUse::Require(inputs.settings);
         }
-        let is_local = matches!(held.provider.pipe(held.app.context(), &held.lease)?, Pipe::Local { .. });
-        let then = match planned.clone() {
-            Some((run, command)) if is_local => Then::Hold(run, command.setup),
-            Some((run, command)) => Then::Run(run, command),
-            None => Then::Nothing,
-        };
+        let then = planned.as_ref().map_or(Then::Nothing, |(run, command)| held.then_run(run, command));
         let mut job = SyncJob { setup, ..sync_job(held, self.args, self.id, then)? };
         witness.recorder.event("sync.started", "sync", "");
         let mut sync = |job| {
@@ -83,7 +76,7 @@ impl Turn<'_> {
         if let Some((hydration, job)) = hydration {
             loan = self.hydrate(hydration, job, loan, &mut Observers { status, timing, witness })?;
         }
-        let Done::Synced(synced) = loan.done.clone() else { unreachable!("a sync ends as one") };
+        let synced = loan.synced()?.clone();
         self.report_tree(synced.tree);
         timing.synced(&synced, !self.args.no_sync);
         status.synced(held, &synced, timing, plan.invocation.as_ref());
@@ -93,14 +86,13 @@ impl Turn<'_> {
             loan.give_back();
             return output::print([b"synced ", synced.workdir.as_encoded_bytes(), b"\n"].concat()).map(|()| 0);
         };
-        let base = if is_local { invocation::local_base(&held.app) } else { Vec::new() };
-        let launch = Launch { run, command, base, workdir: synced.workdir.clone(), is_direct: true };
+        let launch = held.launch(run, command, synced.workdir.clone());
         let code = if self.args.detach {
-            self.detach(&mut loan, &launch, is_local)?;
+            self.detach(&mut loan, &launch)?;
             witness.recorder.event("run.detached", crabbox_records::Run::DETACHED, "");
             0
         } else {
-            let code = self.attend(&mut loan, &launch, is_local, &synced, observers)?;
+            let code = self.attend(&mut loan, &launch, &synced, observers)?;
             let is_box_going = observers.timing.has_expired() && held.is_made();
             if self.interrupts.first().is_some() || is_box_going {
                 code
@@ -126,10 +118,10 @@ impl Turn<'_> {
         (Run { id: self.id, lease: lease.id.clone(), program: invocation.name.clone(), sharing }, command)
     }
 
-    fn detach(&self, loan: &mut Loan, launch: &Launch, is_local: bool) -> Result<()> {
+    fn detach(&self, loan: &mut Loan, launch: &Launch) -> Result<()> {
         Whereabouts::note(self.held, self.id)?.keep();
         self.held.app.store().mark_detached(&self.held.lease)?;
-        if is_local {
+        if self.held.is_local() {
             loan.detach_here(launch)?;
         }
         crate::team::follow_detached(&self.held.app, self.id);
@@ -140,7 +132,6 @@ impl Turn<'_> {
         &self,
         loan: &mut Loan,
         launch: &Launch,
-        is_local: bool,
         synced: &Synced,
         Observers { status, timing, witness }: &mut Observers,
     ) -> Result<u8> {
@@ -162,7 +153,7 @@ impl Turn<'_> {
         if let Some(tree) = synced.tree.filter(|_| self.args.live) {
             live::keep_syncing(self.held, self.args, tree, ended)?;
         }
-        let exit = if is_local { loan.run_here(launch, follow) } else { loan.follow(follow) };
+        let exit = self.held.follow(loan, launch, follow);
         witness.command_ended(exit.as_ref().ok().map(|exit| exit.code), timing);
         let exit = exit.inspect_err(|_| {
             // The command may go on without us.
@@ -187,7 +178,7 @@ impl Turn<'_> {
         let (wanted, interrupts) = (&plan.wanted, self.interrupts);
         let has_reports = wanted.finds_reports || !wanted.reports.is_empty();
         if is_alone && (has_reports || !wanted.downloads.is_empty() || !wanted.artifacts.is_empty()) {
-            interrupts.listen(local::give_up);
+            interrupts.listen(files::give_up);
         }
         loan.call_off_on(interrupts);
         let Observers { status, timing, witness } = observers;

@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use crabbox_client::{Interrupts, Snapshot};
 use crabbox_tree::TreeId;
-use crabbox_wire::{Cause, FailureKind, Result};
+use crabbox_wire::{Cause, Failure, FailureKind, Result};
 
 /// Trees that still differ after this many passes are changing faster than they can be sent.
 const PASSES: usize = 12;
@@ -59,13 +59,12 @@ impl Lineup {
 impl Place {
     /// Calls `sync` until the tree that it brings is the one that all hold.
     pub fn line_up(self, interrupts: &Interrupts, mut sync: impl FnMut() -> Result<Option<TreeId>>) -> Result<()> {
-        let interrupted = || FailureKind::Other.because("interrupted");
         loop {
             let _ = self.report.send(sync()?);
             let to_itself = self.to_itself.clone();
-            interrupts.listen(move |_| drop(to_itself.send(Err(interrupted()))));
+            interrupts.listen(move |_| drop(to_itself.send(Err(Failure::interrupted()))));
             match self.orders.recv().expect("it has a sender itself")? {
-                _ if interrupts.first().is_some() => return Err(interrupted()),
+                _ if interrupts.first().is_some() => return Err(Failure::interrupted()),
                 Order::Start => return Ok(()),
                 Order::SyncAgain => {}
             }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Args;
-use crabbox_client::{Interrupts, Snapshot};
+use crabbox_client::{Interrupts, SIGINT, Snapshot};
 use crabbox_config::keys;
 use crabbox_wire::{FailureKind, Result, Stdin, Stream};
 use serde_json::json;
@@ -24,7 +24,6 @@ use crate::output;
 use crate::run::{self, Outcome, Plan};
 
 const MAX_COUNT: i64 = 256;
-const SIGINT: i32 = 2;
 const PLACEHOLDERS: [&str; 4] = ["index", "total", "lease", "slug"];
 
 /// The flags of `run` that make no sense for several boxes, besides those that `watch` rejects.
@@ -77,13 +76,13 @@ pub fn shard(mut app: App, mut args: ShardArgs) -> Result<u8> {
     // What is wrong with the flags is said once, and before anything is made.
     let draft = Held::for_flags(app.clone(), None, &args.run.lease)?;
     let snapshot = run::snapshot(&app, &args.run)?;
-    let group = Group { is_quiet: args.run.quiet || app.around.switch("CRABBOX_QUIET")?, app, args, plan };
+    let group = Group { is_quiet: app.is_quiet(&args.run)?, app, args, plan };
     group.say(format_args!("shard count={} provider={}", group.args.count, draft.provider.name()));
     if group.args.dry_run {
         return group.show_commands().map(|()| 0);
     }
 
-    let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
+    let interrupts = Interrupts::catch()?;
     let shards = group.run_all(&snapshot, !draft.is_made(), &interrupts);
     let report = Report { shards, interrupted_by: interrupts.first(), took: started.elapsed() };
     report.say(group.is_quiet);

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 use crabbox_api::{
     Audit, AuditsReply, Lease, LeaseQuery, LeaseReply, LeaseState, LeasesReply, Release, Token, TokenReply,
@@ -15,8 +14,11 @@ use serde_json::json;
 use super::managed::{CLOUD_PATIENCE, warn_of_cleanup};
 use super::{access, or_dash, report, shown};
 use crate::app::App;
-use crate::args::{LeaseName, positive};
+use crate::args::{LeaseName, checked, one_of, positive};
 use crate::output;
+
+const STATES: [LeaseState; 5] =
+    [LeaseState::Provisioning, LeaseState::Active, LeaseState::Released, LeaseState::Expired, LeaseState::Failed];
 
 #[derive(Subcommand)]
 #[command(after_help = "\
@@ -76,7 +78,7 @@ pub enum AdminCommand {
 #[derive(Args)]
 pub struct Selection {
     /// Only leases in this state
-    #[arg(long, value_name = "STATE", ignore_case = true, value_parser = state())]
+    #[arg(long, value_name = "STATE", ignore_case = true, value_parser = one_of(STATES, LeaseState::name))]
     state: Option<LeaseState>,
     /// Only this user's
     #[arg(long, value_name = "NAME")]
@@ -105,7 +107,7 @@ pub enum TokenCommand {
         #[arg(long, value_name = "TEXT")]
         label: Option<String>,
         /// How long it works [default: 4320h, which is 180 days]
-        #[arg(long, value_name = "DURATION", value_parser = <Duration as crabbox_config::Scalar>::parse)]
+        #[arg(long, value_name = "DURATION", value_parser = checked::<Duration>)]
         ttl: Option<Duration>,
     },
     /// List tokens by their ids
@@ -209,11 +211,4 @@ fn describe_token(token: &Token) -> String {
     };
     let Token { id, owner, org, label, expires_at, .. } = token;
     format!("{id} state={state} owner={owner} org={} expires={expires_at:.0} label={label:?}", or_dash(org))
-}
-
-fn state() -> impl TypedValueParser<Value = LeaseState> {
-    use LeaseState::{Active, Expired, Failed, Provisioning, Released};
-    const STATES: [LeaseState; 5] = [Provisioning, Active, Released, Expired, Failed];
-    let named = |name: String| STATES.into_iter().find(|state| state.name().eq_ignore_ascii_case(&name));
-    PossibleValuesParser::new(STATES.map(LeaseState::name)).map(move |name| named(name).expect("clap has checked it"))
 }

@@ -71,12 +71,12 @@ pub fn follow_detached(app: &App, run: RunId) {
     if !access::is_set(&app.config) {
         return;
     }
-    if app.around.switch("CRABBOX_NO_KEEPER").unwrap_or(true) {
+    if !app.around.allows_daemons().unwrap_or(false) {
         return output::warn(format_args!(
             "with CRABBOX_NO_KEEPER, the coordinator takes the lease for idle until `crabbox attach {run}`"
         ));
     }
-    let mut command = Command::new(&app.program.path);
+    let mut command = Command::new(&app.around.program.path);
     command.arg("__follower").arg(&app.around.here).arg(run.to_string());
     let started =
         crabbox_client::spawn_detached(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));

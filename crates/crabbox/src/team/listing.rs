@@ -7,7 +7,7 @@ use crabbox_wire::Result;
 use super::leases::forget;
 use super::{access, convert, managed, or_dash, report};
 use crate::app::App;
-use crate::args::ListArgs;
+use crate::commands::ListArgs;
 use crate::lease::Held;
 use crate::{output, providers};
 

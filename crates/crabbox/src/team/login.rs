@@ -1,7 +1,6 @@
 //! `login`, `logout`, `whoami` and `config set-broker`.
 
 use std::io::IsTerminal;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use clap::Args;
@@ -97,14 +96,14 @@ pub fn login(mut app: App, args: &LoginArgs) -> Result<()> {
 }
 
 pub fn logout(app: App, args: &LogoutArgs) -> Result<()> {
-    if file(&app).exists() {
+    if app.around.own_config().exists() {
         save(&app, vec![(&keys::BROKER_TOKEN.spec, Value::Null)])?;
     }
     if let Ok(Some(credentials)) = access::credentials(app.context()) {
         Outbox::of(&app.around.places.state, &credentials).retire();
     }
     warn_of_variables(&app);
-    let (url, file) = (app.config.get(&keys::BROKER_URL).map(|url| url.to_string()), file(&app).display());
+    let (url, file) = (app.config.get(&keys::BROKER_URL).map(|url| url.to_string()), app.around.own_config().display());
     let line = format!("logged out broker={} config={file}", url.as_deref().unwrap_or("-"));
     report(args.json, &json!({ "loggedOut": true, "broker": url, "config": file.to_string() }), [line])
 }
@@ -131,14 +130,14 @@ pub fn set_broker(mut app: App, args: &SetBrokerArgs) -> Result<()> {
         changes.push((&key.spec, read_token()?.into()));
     }
     save(&app, changes)?;
-    output::say(format_args!("the coordinator is {url}, in {}", file(&app).display()));
+    output::say(format_args!("the coordinator is {url}, in {}", app.around.own_config().display()));
     Ok(())
 }
 
 impl Choice {
     fn apply(&self, app: &mut App) -> Result<Changes> {
         self.url.iter().try_for_each(|url| app.config.set(&keys::BROKER_URL, url, Layer::Flag, "--url"))?;
-        let (url, saved) = (access::required(app.context())?.url, Config::of_file(file(app))?);
+        let (url, saved) = (access::required(app.context())?.url, Config::of_file(app.around.own_config())?);
         let mut changes = vec![(&keys::BROKER_URL.spec, Value::from(url.as_str()))];
         if saved.get(&keys::BROKER_URL).is_some_and(|earlier| earlier.as_str() != url) {
             // A token that was saved for one coordinator is never sent to the next.
@@ -177,13 +176,9 @@ fn read_token() -> Result<String> {
     Token::read(std::io::stdin().lines().next().and_then(std::io::Result::ok).unwrap_or_default().as_bytes(), "stdin")
 }
 
-fn file(app: &App) -> &Path {
-    app.around.places.only_file.as_ref().unwrap_or(&app.around.places.user_file)
-}
-
 fn save(app: &App, changes: Changes) -> Result<()> {
     let approved = app.around.read_config()?.approval.lines();
-    crabbox_config::edit(file(app), &changes)?;
+    crabbox_config::edit(app.around.own_config(), &changes)?;
     // The user's own change must not make an approval lapse.
     let approval = app.around.read_config()?.approval;
     let is_own = app.around.places.only_file.is_some() || approval.lines().iter().all(|line| approved.contains(line));

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crabbox_api::{Event, Run, RunQuery, RunReply, RunsReply};
 use crabbox_broker::{Client, Outbox};
 use crabbox_records::Filter;
-use crabbox_wire::{FailureKind, Result};
+use crabbox_wire::Result;
 
 use super::access;
 use super::managed::BRISK;
@@ -24,12 +24,12 @@ pub struct Remote {
 impl Remote {
     /// None if no coordinator is set. The history on this machine is still read when the config cannot be.
     pub fn open(around: &Surroundings) -> Result<Option<Self>> {
-        if !around.read_config().inspect_err(|failure| output::warn(failure)).is_ok_and(|it| access::is_set(&it.config))
-        {
-            return Ok(None);
+        match App::unapproved(around.clone()).inspect_err(|failure| output::warn(failure)) {
+            Ok((app, approval)) if access::is_set(&app.config) => {
+                approval.check().and_then(|()| Self::of(app)).map(Some)
+            }
+            _ => Ok(None),
         }
-        let program = crate::agents::this_program().map_err(|error| FailureKind::Other.because(error))?;
-        Self::of(App::load(program)?).map(Some)
     }
 
     pub(super) fn of(app: App) -> Result<Self> {

@@ -112,7 +112,7 @@ fn tend(app: &App, credentials: &Credentials, outbox: &Outbox) -> bool {
             }
         });
     }
-    let program = matches!(app.around.switch("CRABBOX_NO_KEEPER"), Ok(false)).then(|| app.program.path.clone());
+    let program = app.around.allows_daemons().unwrap_or(false).then(|| app.around.program.path.clone());
     let (outbox, credentials, state) = (outbox.clone(), credentials.clone(), app.around.places.state.clone());
     all.push_mut(Tended { outbox, credentials, state, program, threads: Vec::new() }).check();
     true

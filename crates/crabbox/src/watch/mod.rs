@@ -60,15 +60,14 @@ pub fn watch(app: App, args: &WatchArgs) -> Result<u8> {
     args.run.seed.apply(&mut app.config)?;
     run::check(&app, &args.run)?;
     let (forwards, (wakes, inbox)) = (Forwards::listen(&args.run.forward)?, mpsc::channel());
-    let (root, is_quiet) = (app.root()?.to_owned(), args.run.quiet || app.around.switch("CRABBOX_QUIET")?);
+    let (root, is_quiet) = (app.root()?.to_owned(), app.is_quiet(&args.run)?);
     let held = Held::for_flags(app, args.run.id.as_deref(), &args.run.lease)?;
     crate::providers::require(held.provider, crate::providers::SYNC)?;
     let mut session = Session { args, held, forwards, is_quiet };
     let idle_exit = session.idle_exit()?;
     run::check_size(&session.held, &args.run)?;
 
-    let (interrupts, signals) =
-        (Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?, wakes.clone());
+    let (interrupts, signals) = (Interrupts::catch()?, wakes.clone());
     let _owner = match session.begin(idle_exit, &interrupts) {
         Err(_) if interrupts.first().is_some() => return Ok(0),
         begun => begun?,

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle, Scope};
 use std::time::{Duration, Instant};
 
-use crabbox_client::{Interrupts, Tree, write_stream};
+use crabbox_client::{Interrupts, SIGINT, Tree, write_stream};
 use crabbox_config::keys;
 use crabbox_tree::{TreeId, sys};
 use crabbox_wire::{Cause, Failure, FailureKind, Result, RunId, Stream, Then};
@@ -19,7 +19,6 @@ use crate::run::{self, Turn, Watching};
 /// Less than this travels with the run itself, at no cost in time.
 const WORTH_STAGING: u64 = 32 << 10;
 const RECONNECT: Duration = Duration::from_secs(1);
-const SIGINT: i32 = 2;
 
 pub enum Wake {
     Changed(Tree),

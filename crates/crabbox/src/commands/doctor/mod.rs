@@ -1,50 +1,62 @@
 //! `doctor`: checks each thing that a run depends on, and says how to fix it.
 
 mod providers;
+mod report;
 
-use std::collections::BTreeMap;
-use std::fmt::Display;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crabbox_client::{Job, Program};
+use clap::Args;
+use crabbox_client::Job;
 use crabbox_config::{Layer, keys};
 use crabbox_records::Store;
 use crabbox_source::human_bytes;
 use crabbox_tree::{TreeId, sys};
 use crabbox_wire::{Failure, FailureKind, Result};
-use serde::Serialize;
-use serde_json::json;
 
+use self::report::Report;
 use super::init;
 use super::records::History;
-use crate::app::App;
-use crate::args::DoctorArgs;
+use crate::app::{App, Surroundings};
+use crate::args::BoxFlags;
 use crate::lease::Held;
 use crate::{output, run};
 
-#[derive(Serialize)]
-struct Check {
-    status: &'static str,
-    check: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    provider: Option<&'static str>,
-    message: String,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    details: BTreeMap<&'static str, String>,
-}
-
-#[derive(Default)]
-struct Report {
-    provider: &'static str,
-    checks: Vec<Check>,
+#[derive(Args)]
+#[command(
+    after_help = "Exits 1 if a check fails.\n\nExamples:\n  crabbox doctor\n  crabbox doctor --host build --json"
+)]
+pub struct DoctorArgs {
+    /// Check this lease's box
+    #[arg(long, value_name = "LEASE")]
+    pub id: Option<String>,
+    /// Check the box that this run used
+    #[arg(long, value_name = "RUN", conflicts_with = "id")]
+    pub from_run: Option<String>,
+    /// Also check what every provider needs; one that is not ready is only a warning
+    #[arg(long)]
+    pub all: bool,
+    /// Also check what these providers need, separated by commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', conflicts_with = "all")]
+    pub providers: Vec<String>,
+    /// Also connect to those of them that are hosts of your own, as is always done for the configured box
+    #[arg(long)]
+    pub doctor_probe_ssh: bool,
+    /// Also check what this profile needs on the box
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub place: BoxFlags,
 }
 
 /// Returns the exit code, which is 1 if a check failed.
-pub fn doctor(program: &Program, args: &DoctorArgs) -> Result<u8> {
+pub fn doctor(around: Result<Surroundings>, args: &DoctorArgs) -> Result<u8> {
     let (mut report, providers) = (Report::default(), providers::wanted(args)?);
-    let loaded = App::load(program.clone()).map(|app| ("valid and trusted", app));
+    let loaded = around.and_then(App::load).map(|app| ("valid and trusted", app));
     if let Some(app) = report.require("config", loaded, "correct that line") {
         report.client(&app);
         report.coordinator(&app);
@@ -52,17 +64,7 @@ pub fn doctor(program: &Program, args: &DoctorArgs) -> Result<u8> {
         providers.into_iter().for_each(|provider| report.provider(&app, provider, args));
         report.sandbox(&app, host);
     }
-    let is_ok = report.checks.iter().all(|check| check.status != "failed");
-    if args.json {
-        output::print_json(&json!({ "ok": is_ok, "provider": report.provider, "checks": report.checks }))?;
-    } else {
-        output::print_lines(report.checks.iter().map(|Check { status, check, provider, message, details }| {
-            let fix = details.get("fix").map(|fix| format!("; fix: {fix}")).unwrap_or_default();
-            let provider = provider.map(|name| format!("{name}: ")).unwrap_or_default();
-            format!("{status:<7} {check:<12} {provider}{}{fix}", message.replace('\n', "; "))
-        }))?;
-    }
-    Ok(u8::from(!is_ok))
+    report.print(args.json)
 }
 
 impl Report {
@@ -119,7 +121,7 @@ impl Report {
             let _listener = UnixListener::bind(scratch.path().join("s"))?;
             UnixStream::connect(scratch.path().join("s"))
         };
-        if app.around.switch("CRABBOX_NO_KEEPER").unwrap_or(true) {
+        if !app.around.allows_daemons().unwrap_or(false) {
             self.warn("keeper", format!("turned off, {slow}"), "unset CRABBOX_NO_KEEPER");
         } else if let Err(error) = try_socket() {
             self.warn(
@@ -136,7 +138,7 @@ impl Report {
     fn remote(&mut self, app: App, args: &DoctorArgs) -> Option<String> {
         let chosen = choose_box(app, args);
         self.provider = chosen.as_ref().map_or("", |held| held.provider.name());
-        let address = chosen.as_ref().ok().filter(|held| held.provider.name() != "local").map(Held::endpoint);
+        let address = chosen.as_ref().ok().filter(|held| !held.is_local()).map(Held::endpoint);
         chosen.iter().for_each(|held| self.hydration(held));
         // A box is not made just to be looked at, since it may be billed.
         if let Some(held) = chosen.as_ref().ok().filter(|held| held.is_new && held.is_made()) {
@@ -210,43 +212,12 @@ impl Report {
             format!("for speed, also Unix sockets in {} and a process that outlives the command", sockets.display());
         self.add("info", "sandbox", format!("a sandbox must allow writing to {state}, and {needs}; {speed}"), None);
     }
-
-    /// Adds a check that must pass. `fix` is for a failure that brings no hint of its own.
-    fn require<T>(&mut self, check: &'static str, outcome: Result<(impl Display, T)>, fix: &str) -> Option<T> {
-        match outcome {
-            Ok((message, value)) => {
-                self.pass(check, message);
-                Some(value)
-            }
-            Err(failure) => {
-                self.add("failed", check, failure.message, Some(failure.hint.unwrap_or_else(|| fix.into())));
-                None
-            }
-        }
-    }
-
-    fn pass(&mut self, check: &'static str, message: impl Display) {
-        self.add("ok", check, message.to_string(), None);
-    }
-
-    fn warn(&mut self, check: &'static str, message: impl Display, fix: impl Display) {
-        self.add("warning", check, message.to_string(), Some(fix.to_string()));
-    }
-
-    fn add(&mut self, status: &'static str, check: &'static str, message: String, fix: Option<String>) {
-        let details = fix.map(|fix| ("fix", fix)).into_iter().collect();
-        self.checks.push(Check { status, check, provider: None, message, details });
-    }
-
-    fn last(&mut self) -> &mut Check {
-        self.checks.last_mut().expect("a check was just added")
-    }
 }
 
 fn choose_box(mut app: App, args: &DoctorArgs) -> Result<Held> {
     args.place.apply(&mut app.config)?;
-    let earlier =
-        args.from_run.as_deref().map(|id| History::open()?.find(Some(id))).transpose()?.map(|record| record.run);
+    let find_run = |id| History::open(app.around.clone()).find(Some(id)).map(|record| record.run);
+    let earlier = args.from_run.as_deref().map(find_run).transpose()?;
     let held = match (earlier, &args.id) {
         (Some(run), _) if app.store().find(&run.lease_id)?.is_some() => Held::find(app, &run.lease_id, None)?,
         (None, Some(id)) => Held::find(app, id, args.place.provider.as_deref())?.alive()?,

@@ -5,9 +5,8 @@ use crabbox_config::{Layer, keys};
 use crabbox_providers::Provider;
 use crabbox_wire::Result;
 
-use super::Report;
+use super::{DoctorArgs, Report};
 use crate::app::App;
-use crate::args::DoctorArgs;
 use crate::lease::Held;
 use crate::{output, providers};
 

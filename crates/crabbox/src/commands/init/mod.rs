@@ -6,12 +6,13 @@ mod workflow;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use clap::Args;
 use crabbox_wire::{FailureKind, Result};
 
 use self::detect::Toolchain;
 use crate::actions::Recipe;
 use crate::app::Surroundings;
-use crate::args::InitArgs;
+use crate::files::cannot_write;
 use crate::output;
 
 const GUIDE: &str = include_str!("guide.md");
@@ -26,9 +27,28 @@ const SETTINGS: &str = "\
 #   auto: true
 ";
 
-pub fn init(args: &InitArgs) -> Result<()> {
+#[derive(Args)]
+#[command(after_help = "Examples:\n  crabbox init\n  crabbox init --detect --skill .claude/skills/crabbox/SKILL.md")]
+pub struct InitArgs {
+    /// Replace files that exist
+    #[arg(long)]
+    pub force: bool,
+    /// Also add the job `detected`, which installs dependencies and runs the tests
+    #[arg(long)]
+    pub detect: bool,
+    /// Where the config goes, from the checkout's root
+    #[arg(long, value_name = "FILE", default_value = ".crabbox.yaml")]
+    pub config: PathBuf,
+    /// Where the guide for coding agents goes; repeat it for more copies
+    #[arg(long, value_name = "FILE", default_value = ".agents/skills/crabbox/SKILL.md")]
+    pub skill: Vec<PathBuf>,
+    /// Also write a workflow that sets a box up, and name it in the config [default: .github/workflows/crabbox.yml]
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = ".github/workflows/crabbox.yml")]
+    pub workflow: Option<PathBuf>,
+}
+
+pub fn init(Surroundings { here, .. }: Surroundings, args: &InitArgs) -> Result<()> {
     // The config is not read, so that `--force` can replace one that is broken.
-    let here = Surroundings::current()?.here;
     let root = crabbox_source::Location::find(&here).map_err(crabbox_client::source_failure)?.root;
     let toolchains = detect::toolchains(&root);
     let guide = GUIDE.replace("{{command}}", toolchains.first().map_or("make test", |first| &first.test));
@@ -44,8 +64,7 @@ pub fn init(args: &InitArgs) -> Result<()> {
         return Err(exists.hint("`crabbox init --force` replaces it"));
     }
     for (path, text) in &files {
-        replace(&root.join(path), text)
-            .map_err(|error| FailureKind::Usage.because(format!("cannot write {}: {error}", path.display())))?;
+        replace(&root.join(path), text).map_err(|error| cannot_write(path, error))?;
         output::print_lines([format!("wrote {}", path.display())])?;
     }
     for (manifest, path) in detect::outside_dependencies(&root) {

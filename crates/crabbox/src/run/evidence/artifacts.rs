@@ -10,8 +10,7 @@ use crabbox_wire::{FailureKind, Found, Result, Search};
 use serde_json::json;
 
 use super::Harvest;
-use crate::output;
-use crate::run::local;
+use crate::{files, output};
 
 impl Harvest<'_> {
     pub(super) fn find_artifacts(&mut self) -> Result<Vec<Found>> {
@@ -42,7 +41,7 @@ impl Harvest<'_> {
             let mut checked = Err("there is no such file on the box".to_owned());
             self.loan.fetch_all(std::slice::from_ref(artifact), |_, content| {
                 if let Some((_, bytes)) = content.filter(|(kind, _)| kind.is_file()) {
-                    let read = local::read_from(Ok(bytes), "it", Schema::MAX_BYTES).map_err(|failure| failure.message);
+                    let read = files::read_from(Ok(bytes), "it", Schema::MAX_BYTES).map_err(|failure| failure.message);
                     checked = read.and_then(|bytes| schema.violations(&bytes));
                 }
                 Ok(())
@@ -70,7 +69,7 @@ impl Harvest<'_> {
         if found.is_empty() {
             return Ok(());
         }
-        let path = local::own_folder(&self.plan.home, "runs")?.join(format!("{0}/{0}-artifacts.tgz", self.id));
+        let path = files::own_folder(&self.plan.home, "runs")?.join(format!("{0}/{0}-artifacts.tgz", self.id));
         let size = self.write_archive(&path, &[], "", found)?;
         self.made("artifact-glob", &path, size, None);
         Ok(())
@@ -79,7 +78,7 @@ impl Harvest<'_> {
     pub(super) fn download(&mut self) -> Result<()> {
         for (remote, path) in &self.plan.wanted.downloads {
             let missing = || FailureKind::Remote.because(format!("there is no file {remote} on the box to download"));
-            let size = local::replace(path, |file| {
+            let size = files::replace(path, |file| {
                 self.loan
                     .fetch(remote, file)?
                     .ok_or_else(|| missing().hint("for a folder, use `--artifact-glob 'FOLDER/**/*'`"))
@@ -93,7 +92,7 @@ impl Harvest<'_> {
         let (mut run, log) = (self.witness.recorder.run.clone(), self.witness.recorder.log().text());
         run.end(code);
         let own = [("run.json", serde_json::to_vec_pretty(&run).expect("records serialize")), ("output.log", log)];
-        let path = local::own_folder(&self.plan.home, "captures")?.join(format!("{}.tar.gz", self.id));
+        let path = files::own_folder(&self.plan.home, "captures")?.join(format!("{}.tar.gz", self.id));
         let found = self.find_artifacts()?;
         let size = self.write_archive(&path, &own, "artifacts", &found)?;
         self.timing.artifacts.push(json!({ "kind": "failure-bundle", "path": path.to_string_lossy(), "bytes": size }));
@@ -111,8 +110,8 @@ impl Harvest<'_> {
 
     /// Our own files, then those from the box under `prefix`.
     fn write_archive(&mut self, path: &Path, own: &[(&str, Vec<u8>)], prefix: &str, found: &[Found]) -> Result<u64> {
-        let fail = |error: io::Error| local::cannot_write(path, error);
-        local::replace(path, |file| {
+        let fail = |error: io::Error| files::cannot_write(path, error);
+        files::replace(path, |file| {
             let (mut archive, now) =
                 (Archive::new(BufWriter::new(&mut *file)), jiff::Timestamp::now().as_second() as u64);
             own.iter()

@@ -8,8 +8,9 @@ use crabbox_evidence::Proof;
 use crabbox_wire::Result;
 
 use super::Harvest;
+use crate::files;
+use crate::run::digest;
 use crate::run::invocation::Values;
-use crate::run::{digest, local};
 
 const EXCERPT_LINES: usize = 40;
 const EXCERPT_BYTES: usize = 8 << 10;
@@ -64,7 +65,7 @@ impl Harvest<'_> {
                 .collect(),
             not_tested: paragraph(&proof::NOT_TESTED, "Anything that this command does not run.".into())?,
         };
-        let size = local::write(path, recorder.secrets().mask(&proof.to_string()).as_bytes())?;
+        let size = files::write(path, recorder.secrets().mask(&proof.to_string()).as_bytes())?;
         self.made("proof", path, size, name);
         Ok(())
     }

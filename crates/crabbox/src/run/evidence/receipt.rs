@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256};
 
 use super::Harvest;
 use crate::app::App;
-use crate::output;
-use crate::run::{local, would_sync};
+use crate::run::would_sync;
+use crate::{files, output};
 
 pub struct Receipt {
     pub path: PathBuf,
@@ -30,7 +30,7 @@ impl Receipt {
                 .because(format!("{} is not an unencrypted Ed25519 private key in PKCS #8 PEM", key.display()))
                 .hint("make one with `openssl genpkey -algorithm ed25519`")
         };
-        let signer = Signer::from_pem(&local::read(&key, Signer::MAX_BYTES)?).ok_or_else(unfit)?;
+        let signer = Signer::from_pem(&files::read(&key, Signer::MAX_BYTES)?).ok_or_else(unfit)?;
         if would_sync(app, &key)? {
             let exposed = FailureKind::Usage.because(format!("the signing key {} would be synced", key.display()));
             return Err(exposed.hint("move it out of the checkout, or add it to .crabboxignore"));
@@ -49,7 +49,7 @@ fn own_key(state: &Path) -> Result<PathBuf> {
             draft.write_all(Signer::generate_pem().as_bytes())?;
             draft.persist_noclobber(&path).map(drop).map_err(|refusal| refusal.error)
         };
-        make().or_else(|error| if path.exists() { Ok(()) } else { Err(local::cannot_write(&path, error)) })?;
+        make().or_else(|error| if path.exists() { Ok(()) } else { Err(files::cannot_write(&path, error)) })?;
     }
     Ok(path)
 }
@@ -60,7 +60,7 @@ impl Harvest<'_> {
         let Some(receipt) = &wanted.receipt else { return Ok(()) };
         let made = self.timing.artifacts.iter().filter_map(|artifact| artifact["path"].as_str().map(Path::new));
         let named = wanted.downloads.iter().map(|(_, path)| path).chain(wanted.captures.iter().flatten());
-        let files = made.chain(named.map(PathBuf::as_path)).filter(|path| !local::is_special(path));
+        let files = made.chain(named.map(PathBuf::as_path)).filter(|path| !files::is_special(path));
         let run = &recorder.run;
         let statement = output::present(json!({
             "format": 1,
@@ -77,7 +77,7 @@ impl Harvest<'_> {
             "results": run.results,
             "files": files.map(|path| describe(path, &self.plan.home)).collect::<Result<Vec<_>>>()?,
         }));
-        let size = local::write(&receipt.path, format!("{:#}\n", receipt.signer.sign(&statement.into())).as_bytes())?;
+        let size = files::write(&receipt.path, format!("{:#}\n", receipt.signer.sign(&statement.into())).as_bytes())?;
         self.made("receipt", &receipt.path, size, None);
         Ok(())
     }

@@ -7,8 +7,8 @@ use crabbox_source::human_bytes;
 use crabbox_wire::{Found, Result, RunId, Search};
 
 use super::Wanted;
+use crate::files;
 use crate::output::warn;
-use crate::run::local;
 
 const USUAL_NAMES: [&str; 3] = ["**/junit*.xml", "**/TEST-*.xml", "**/results.xml"];
 const MAX_FOUND: usize = 50;
@@ -51,7 +51,7 @@ impl Reader<'_> {
         self.loan.fetch_all(&paths, |path, content| {
             let content = content.map(|(_, bytes)| bytes).ok_or(std::io::ErrorKind::NotFound.into());
             let parsed =
-                local::read_from(content, "it", MAX_FILE).map_err(|failure| junit::Error::Unreadable(failure.message));
+                files::read_from(content, "it", MAX_FILE).map_err(|failure| junit::Error::Unreadable(failure.message));
             match parsed.and_then(|bytes| junit::parse(&path.to_string(), &bytes, self.secrets)) {
                 Ok(results) => self.results.get_or_insert_default().add(results),
                 // Other programs write a `results.xml` too.

@@ -13,8 +13,8 @@ use super::proof;
 use super::receipt::Receipt;
 use crate::app::App;
 use crate::args::RunArgs;
+use crate::files;
 use crate::run::invocation::{self, Invocation, entry};
-use crate::run::local;
 
 /// Paths and globs on the box are from the workspace's root, and local paths are absolute.
 #[derive(Clone)]
@@ -50,7 +50,7 @@ impl Wanted {
         let here = |glob: &str| glob_in(&folder, glob);
         let at_root = |glob: &str| glob_in(&RelPath::root(), glob);
         let on_box = |RemotePath(path): &RemotePath| folder.join(path.as_bytes());
-        let absolute = |path: &PathBuf| std::path::absolute(path).map_err(|error| local::cannot_write(path, error));
+        let absolute = |path: &PathBuf| std::path::absolute(path).map_err(|error| files::cannot_write(path, error));
         let on_client = |transfer: &Transfer| absolute(&app.around.places.resolve(&transfer.local, Path::new("")));
         let optional = |path: &Option<PathBuf>| path.as_ref().map(absolute).transpose();
 
@@ -72,7 +72,7 @@ impl Wanted {
 
         let schema = |transfer: &Transfer| {
             let path = on_client(transfer)?;
-            let schema = Schema::parse(&local::read(&path, Schema::MAX_BYTES)?)
+            let schema = Schema::parse(&files::read(&path, Schema::MAX_BYTES)?)
                 .map_err(|why| FailureKind::Usage.because(format!("cannot use {}: {why}", path.display())))?;
             Ok((on_box(&transfer.remote)?, path, schema))
         };
@@ -117,19 +117,19 @@ impl Wanted {
         let mut seen = Vec::new();
         let receipt = self.receipt.iter().map(|receipt| &receipt.path);
         for path in named.chain(receipt).chain(self.downloads.iter().map(|(_, path)| path)) {
-            let identity = local::identity(path);
-            if self.receipt.as_ref().is_some_and(|receipt| local::identity(&receipt.key) == identity) {
-                return Err(local::cannot_write(path, "it is the signing key").hint("name another file"));
+            let identity = files::identity(path);
+            if self.receipt.as_ref().is_some_and(|receipt| files::identity(&receipt.key) == identity) {
+                return Err(files::cannot_write(path, "it is the signing key").hint("name another file"));
             } else if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
-                return Err(local::cannot_write(path, "it is a folder").hint("name a file"));
-            } else if seen.contains(&identity) && !local::is_special(path) {
+                return Err(files::cannot_write(path, "it is a folder").hint("name a file"));
+            } else if seen.contains(&identity) && !files::is_special(path) {
                 let shared = FailureKind::Usage.because(format!("two outputs would both go to {}", path.display()));
                 return Err(shared.hint("give each its own file"));
             }
             seen.push(identity);
         }
         let folders = [("runs", !self.artifacts.is_empty()), ("captures", self.bundles_failure)];
-        folders.iter().filter(|(_, is_used)| *is_used).try_for_each(|(name, _)| local::own_path(home, name).map(drop))
+        folders.iter().filter(|(_, is_used)| *is_used).try_for_each(|(name, _)| files::own_path(home, name).map(drop))
     }
 }
 

@@ -6,17 +6,18 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crabbox_broker::Outbox;
-use crabbox_config::keys;
+use crabbox_config::{Places, keys};
 use crabbox_evidence::PhaseScanner;
 use crabbox_records::{Record, Recorder, Run, Secrets, State, Store};
 use crabbox_wire::{Failure, Result, RunId, Stream};
 use serde_json::json;
 
-use crate::app::{App, Surroundings};
+use crate::app::App;
+use crate::files;
 use crate::lease::Held;
-use crate::output::{self, warn};
+use crate::output::warn;
+use crate::run::Timing;
 use crate::run::plan::Plan;
-use crate::run::{Timing, local};
 use crate::shard::Shard;
 
 /// Later markers are only output.
@@ -25,11 +26,11 @@ const MAX_PHASES: usize = 200;
 pub struct Witness {
     pub recorder: Recorder,
     pub is_recording: bool,
-    captures: [Option<local::Output>; 2],
+    captures: [Option<files::Output>; 2],
     scanners: [PhaseScanner; 2],
     /// When the command started, and then each phase that it named.
     phases: Vec<(String, Instant)>,
-    timing_record: Option<local::Output>,
+    timing_record: Option<files::Output>,
     shard: Option<Arc<Shard>>,
 }
 
@@ -52,7 +53,7 @@ impl Witness {
             ..Run::default()
         };
         let check =
-            |path: &Option<PathBuf>, appends| path.as_ref().map(|path| local::Output::check(path, appends)).transpose();
+            |path: &Option<PathBuf>, appends| path.as_ref().map(|path| files::Output::check(path, appends)).transpose();
         let [stdout, stderr] = plan.wanted.captures.each_ref().map(|path| check(path, false));
         let is_recording = app.config.get(&keys::HISTORY_ENABLED);
         let mut recorder = Recorder::new(is_recording.then(|| app.around.places.records()), run, secrets);
@@ -74,7 +75,7 @@ impl Witness {
         let (run, lease) = (&mut self.recorder.run, &held.lease);
         (run.lease_id, run.slug, run.provider) = (lease.id.clone(), lease.slug.clone(), lease.provider.clone());
         run.class.clone_from(&lease.machine.class);
-        (run.target, run.server_type) = ("linux".into(), held.machine_type().into());
+        (run.target, run.server_type) = ("linux".into(), held.lease.server_type().into());
         timing.note(json!({ "label": (!run.label.is_empty()).then_some(&run.label) }));
         self.recorder.event("lease.created", "leased", "");
     }
@@ -147,7 +148,7 @@ impl Witness {
             "runId": self.recorder.run.id,
             "cleanupCommand": held.stop_command(),
         });
-        local::write(path, format!("{handle:#}\n").as_bytes()).map(drop)
+        files::write(path, format!("{handle:#}\n").as_bytes()).map(drop)
     }
 
     /// Whatever goes wrong here, the run's outcome stands.
@@ -170,7 +171,7 @@ impl Witness {
         if let Some(mut record) = self.timing_record {
             let line = timing.json() + "\n";
             let written = record.file().map(|file| file.write_all(line.as_bytes()));
-            written.and_then(|it| it.map_err(|error| local::cannot_write(&record.path, error))).unwrap_or_else(warn);
+            written.and_then(|it| it.map_err(|error| files::cannot_write(&record.path, error))).unwrap_or_else(warn);
         }
         self.recorder.finish().unwrap_or_else(warn_of_history);
     }
@@ -178,8 +179,7 @@ impl Witness {
 
 /// Writes down how a detached run ended, with no code if it was canceled. Its output is left out: the values to
 /// hide in it went with the client that started it.
-pub fn settle_detached(id: RunId, code: Option<u8>) {
-    let Ok(Surroundings { places, .. }) = Surroundings::current() else { return };
+pub fn settle_detached(places: &Places, id: RunId, code: Option<u8>) {
     let (folder, name) = (places.records(), id.to_string());
     let is_open = |record: &Record| record.run.exit_code.is_none() && record.is_detached();
     if let Some(record) = Store::open(&folder).record(&name).filter(is_open) {
@@ -212,5 +212,5 @@ fn settle(mut recorder: Recorder, code: Option<u8>) {
 }
 
 fn warn_of_history(error: crabbox_records::Error) {
-    output::warn(format_args!("trouble with the history of runs: {error}; `crabbox doctor` checks it"));
+    warn(format_args!("trouble with the history of runs: {error}; `crabbox doctor` checks it"));
 }

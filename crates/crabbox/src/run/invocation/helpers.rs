@@ -8,7 +8,7 @@ use crabbox_wire::{FailureKind, HelperFile, Program, Result, Variables};
 
 use super::{probe, shell_words};
 use crate::args::InvocationFlags;
-use crate::run::local;
+use crate::files;
 
 pub const MAX_INPUT: u64 = 1 << 20;
 
@@ -72,8 +72,8 @@ const BASH_OR_SH: &str = r#"exec "$(command -v bash || echo sh)" "$0" "$@""#;
 
 pub fn read_script(flags: &InvocationFlags) -> Result<Option<Vec<u8>>> {
     let bytes = match &flags.script {
-        Some(path) => local::read(path, MAX_INPUT)?,
-        None if flags.script_stdin => local::read_from(Ok(std::io::stdin()), "stdin", MAX_INPUT)?,
+        Some(path) => files::read(path, MAX_INPUT)?,
+        None if flags.script_stdin => files::read_from(Ok(std::io::stdin()), "stdin", MAX_INPUT)?,
         None => return Ok(None),
     };
     if bytes.trim_ascii().is_empty() {

@@ -1,5 +1,6 @@
 //! From what was typed, and the presets and profile that it names, to the command that the box starts.
 
+mod caches;
 mod env_file;
 mod helpers;
 mod probe;
@@ -17,6 +18,7 @@ use crabbox_records::Secrets;
 use crabbox_tree::{RelPath, Shown};
 use crabbox_wire::{Command, FailureKind, Program, Result, SetupUse, Stdin, Variables};
 
+pub use self::caches::enabled_caches;
 use self::helpers::Helpers;
 pub use self::probe::requirements;
 use self::secrets::Hidden;
@@ -99,7 +101,7 @@ impl Invocation {
             files: helpers.files,
             grace,
             setup: SetupUse::IfAny,
-            caches: crate::commands::cache::enabled(config),
+            caches: enabled_caches(config),
         };
         let secrets = hidden.into_secrets();
         let words = words.iter().map(|word| secrets.mask(word)).collect();

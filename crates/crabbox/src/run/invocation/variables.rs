@@ -15,8 +15,8 @@ use super::secrets::{Hidden, is_secret_name};
 use super::{Values, env_file};
 use crate::app::App;
 use crate::args::RunArgs;
+use crate::files;
 use crate::output::warn;
-use crate::run::local;
 
 /// What a `local` command inherits without being allowed: what a login on a box would have set, and what locates
 /// toolchains, caches, certificates and a sandbox's proxy.
@@ -60,7 +60,7 @@ pub fn allowed(config: &Config, args: &RunArgs) -> Vec<String> {
 fn read_files(args: &RunArgs, allowed: &[String]) -> Result<Variables> {
     let mut variables = BTreeMap::new();
     for path in &args.invocation.env_from_profile {
-        let mut assignments = env_file::parse(&crabbox_evidence::text(&local::read(path, MAX_INPUT)?));
+        let mut assignments = env_file::parse(&crabbox_evidence::text(&files::read(path, MAX_INPUT)?));
         assignments.retain(|assignment| is_allowed(assignment.name.as_ref(), allowed));
         if assignments.is_empty() {
             warn(format_args!("{} sets no allowed variable; name them with `--allow-env`", path.display()));

@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use clap::{Args, Subcommand, ValueEnum};
 use crabbox_api::{Preparation, ReturnAs};
 
-use crate::args::ListArgs;
+use crate::args::one_of;
+use crate::commands::ListArgs;
 
 #[derive(Subcommand)]
 #[command(after_help = "\
@@ -36,8 +37,8 @@ pub enum PoolCommand {
         loan: LoanArgs,
         /// `drain` and `release` delete it
         #[arg(long, value_name = "RESULT", default_value = "ready", ignore_case = true,
-            value_parser = ["ready", "drain", "release"])]
-        result: String,
+            value_parser = one_of([ReturnAs::Ready, ReturnAs::Drain, ReturnAs::Release], ReturnAs::name))]
+        result: ReturnAs,
         /// Why, for whoever lists the pool
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,

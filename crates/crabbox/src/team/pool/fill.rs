@@ -1,7 +1,5 @@
 //! How boxes get into a pool.
 
-use std::ffi::OsString;
-
 use crabbox_api::{Borrow, Claim, EntryReply, Heartbeat, LeaseReply, Preparation, Reconcile, Reconciled, Register};
 use crabbox_broker::Client;
 use crabbox_client::Interrupts;
@@ -11,7 +9,7 @@ use crabbox_wire::{FailureKind, Result};
 use super::args::{EnsureArgs, text};
 use super::describe;
 use crate::app::App;
-use crate::args::{self, Command, LeaseFlags};
+use crate::args::{self, LeaseFlags};
 use crate::lease::{self, Held};
 use crate::team::{leases, report, shown};
 use crate::{output, run};
@@ -39,11 +37,7 @@ pub fn ensure(app: &App, client: &Client, args: &EnsureArgs) -> Result<()> {
     if max_ready < min_ready {
         return Err(FailureKind::Usage.because("--max-ready must not be below --min-ready"));
     }
-    let words = [vec![OsString::from("warmup")], args.prewarm.clone()].concat();
-    let Command::Warmup(warmup) = args::parse(&words)? else { unreachable!("the words start with `warmup`") };
-    if warmup.lease_id.is_some() || !warmup.keep || warmup.timing_json {
-        return Err(FailureKind::Usage.because("--lease-id, --keep and --timing-json are not for the boxes of a pool"));
-    }
+    let flags: LeaseFlags = args::parse_flags("pool ensure KEY --", &args.prewarm)?;
     let preparation = Preparation { compatibility_key: text(&args.compatibility_key), ..Preparation::default() };
     let borrow = Borrow { preparation: preparation.clone(), ..Borrow::default() };
     let mut made = 0;
@@ -53,7 +47,7 @@ pub fn ensure(app: &App, client: &Client, args: &EnsureArgs) -> Result<()> {
             Reconcile { borrow: borrow.clone(), min_ready, max_ready, claim: args.create && made < min_ready };
         let state: Reconciled = client.post(&["ready-pools", key, "reconcile"], &request)?;
         let Some(Claim { token, .. }) = &state.claim else { break state };
-        let added = add(app, client, key, &warmup.lease, &preparation);
+        let added = add(app, client, key, &flags, &preparation);
         let given_up = client.post::<serde_json::Value>(
             &["ready-pools", key, "release-fill-claim"],
             &serde_json::json!({ "token": token }),
@@ -77,13 +71,13 @@ pub fn ensure(app: &App, client: &Client, args: &EnsureArgs) -> Result<()> {
 /// A run that does nothing is what syncs and hydrates a box. One that does not reach the pool is released.
 fn add(app: &App, client: &Client, key: &str, flags: &LeaseFlags, preparation: &Preparation) -> Result<EntryReply> {
     let mut held = Held::for_flags(app.clone(), None, flags)?;
-    let words = ["run", "--id", &held.lease.id, "--quiet", "--label", &format!("fill pool {key}"), "--", "true"];
-    let prewarm = args::parse_run(&words.map(OsString::from))?;
+    let words = ["--id", &held.lease.id, "--quiet", "--label", &format!("fill pool {key}"), "--", "true"];
+    let prewarm = args::parse_run(words)?;
     run::check_size(&held, &prewarm)?;
     if held.is_new {
         wait_out_its_life(&mut held);
     }
-    let interrupts = Interrupts::catch().map_err(|error| FailureKind::Other.because(error))?;
+    let interrupts = Interrupts::catch()?;
     let owner = held.provision(true, &interrupts)?;
     held.record()?;
     if run::run(|| Ok(held.app.clone()), &prewarm) != 0 || interrupts.first().is_some() {

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use crabbox_api::{Borrow, Entry, EntryReply, Loan, Preparation, ReturnAs};
 use crabbox_broker::Client;
-use crabbox_client::Job;
 use crabbox_config::keys;
 use crabbox_providers::Broker;
 use crabbox_wire::{FailureKind, Result, RunId};
@@ -52,7 +51,7 @@ pub fn borrow(mut app: App, args: &RunArgs) -> Result<(Held, Option<Borrowed>)> 
         heartbeat: true,
         ..Borrow::default()
     };
-    let (client, is_quiet) = (access::client(&app)?, args.quiet || app.around.switch("CRABBOX_QUIET")?);
+    let (client, is_quiet) = (access::client(&app)?, app.is_quiet(args)?);
     let (reply, held) = take(&app, &client, &key, &request)?;
     let policy = args.pool.pool_return.unwrap_or(PoolReturn::Auto);
     let loan = Loan { result: policy.after(false), ..loan_of(&reply.entry) };
@@ -74,9 +73,10 @@ impl Borrowed {
     pub fn settle(mut self, run: RunId, has_succeeded: bool) {
         self.loan.result = self.policy.after(has_succeeded);
         let scrub = || {
-            let mut link = self.held.borrow(Job::Connect)?;
-            let ended = link.cancel(run).or_else(|it| if it.kind == FailureKind::NotFound { Ok(()) } else { Err(it) });
-            ended.and_then(|()| link.touch()).map(|_| link.give_back())
+            self.held.ask(|link| match link.cancel(run) {
+                Err(failure) if failure.kind != FailureKind::NotFound => Err(failure),
+                _ => link.touch(),
+            })
         };
         match (self.loan.result == ReturnAs::Ready).then(scrub) {
             Some(Err(failure)) => (self.loan.result, self.loan.reason) = (ReturnAs::Drain, failure.message),

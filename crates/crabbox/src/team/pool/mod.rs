@@ -4,12 +4,11 @@ mod args;
 mod fill;
 mod loan;
 
-use clap::ValueEnum;
 use crabbox_api::{Borrow, Entry, EntryReply, Loan, PoolReply, PoolSharing, PoolsReply, Register};
 use crabbox_broker::Client;
 use crabbox_wire::Result;
 
-use self::args::{LoanArgs, PoolReturn, text};
+use self::args::{LoanArgs, text};
 pub use self::args::{PoolCommand, PoolFlags};
 pub use self::loan::borrow;
 use super::{access, leases, or_dash, report};
@@ -57,9 +56,8 @@ pub fn pool(app: App, command: &PoolCommand) -> Result<()> {
             report(args.pool.json, &reply, [describe(&reply.entry)])
         }
         PoolCommand::Return { loan: args, result, reason } => {
-            let (client, result) =
-                (client()?, PoolReturn::from_str(result, true).expect("clap has checked it").after(true));
-            let loan = Loan { result, reason: text(reason), ..args.loan(&app, &client)? };
+            let client = client()?;
+            let loan = Loan { result: *result, reason: text(reason), ..args.loan(&app, &client)? };
             let reply = loan::give_back(&app, &client, &args.pool.key, &loan)?;
             report(args.pool.json, &reply, [format!("returned {}", describe(&reply.entry))])
         }

@@ -1,12 +1,13 @@
-//! Files that a run reads and writes on this machine. What it writes is for this user alone.
+//! Files on this machine. What is written is for this user alone.
 
 use std::fs::{File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::Duration;
 
-use crabbox_tree::sys;
+use crabbox_tree::{Context, sys};
 use crabbox_wire::{Failure, FailureKind, Result};
 
 /// The last file that [`replace`] began.
@@ -117,6 +118,17 @@ pub fn identity(path: &Path) -> PathBuf {
         (_, Some(folder), Some(name)) => identity(folder).join(name),
         _ => path.to_owned(),
     }
+}
+
+/// The time since it was last written.
+pub fn age(path: &Path) -> Option<Duration> {
+    path.metadata().ok()?.modified().ok()?.elapsed().ok()
+}
+
+/// Makes a folder, and keeps other callers waiting until the file is closed.
+pub fn take_turn(folder: &Path) -> crabbox_tree::Result<File> {
+    sys::make_private(folder)?;
+    File::open(folder).and_then(|turn| turn.lock().map(|()| turn)).context("lock", folder.display())
 }
 
 /// A device or a pipe, which is written to and never replaced.

@@ -11,6 +11,7 @@ use crabbox_wire::{FailureKind, Result};
 
 use crate::app::App;
 
+pub const GITHUB: &str = "https://github.com";
 /// Set in a hook, these would point every command at the user's own repository.
 const LOCATING: &str = "GIT_DIR GIT_WORK_TREE GIT_COMMON_DIR GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_NAMESPACE \
     GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_SHALLOW_FILE GIT_GRAFT_FILE GIT_PREFIX GIT_CONFIG";
@@ -62,6 +63,10 @@ impl Git {
         Ok(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
     }
 
+    pub fn branch(&self) -> Option<String> {
+        self.text(&["symbolic-ref", "--quiet", "HEAD"]).ok()?.strip_prefix("refs/heads/").map(str::to_owned)
+    }
+
     pub fn text(&self, arguments: &[impl AsRef<OsStr>]) -> Result<String> {
         self.feed(arguments, &[]).map(|printed| String::from_utf8_lossy(&printed).trim_end_matches('\n').to_owned())
     }
@@ -86,4 +91,16 @@ impl Git {
         let said: Vec<_> = lines.map(|line| Shown(line.strip_prefix(b"error: ").unwrap_or(line)).to_string()).collect();
         Err(FailureKind::Sync.because(format!("git {}: {}", arguments[0].as_ref().display(), said.join("; "))))
     }
+}
+
+/// A URL up to its `owner/repo`, and that.
+pub fn split_repository(url: &str) -> Option<(&str, &str)> {
+    let url = url.trim_end_matches('/').trim_end_matches(".git");
+    Some(url.split_at(url.rmatch_indices(['/', ':']).nth(1)?.0 + 1))
+}
+
+/// Whether this can be the name of an owner, a repository or a host.
+pub fn is_word(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        && text.bytes().any(|byte| byte != b'.')
 }

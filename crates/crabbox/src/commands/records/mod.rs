@@ -1,5 +1,7 @@
 //! `history`, `logs`, `events` and `results`: what earlier runs did.
 
+mod args;
+
 use crabbox_api::RunEvent;
 use crabbox_config::format_duration;
 use crabbox_records::{Event, Filter, Record, Run, Store};
@@ -7,8 +9,8 @@ use crabbox_tree::Shown;
 use crabbox_wire::{FailureKind, Result};
 use serde_json::json;
 
+pub use self::args::{EventsArgs, HistoryArgs, LogsArgs, ResultsArgs};
 use crate::app::Surroundings;
-use crate::args::{EventsArgs, HistoryArgs, LogsArgs, ResultsArgs};
 use crate::output;
 use crate::run::digest;
 use crate::team::Remote;
@@ -22,9 +24,8 @@ pub struct History {
 }
 
 impl History {
-    pub fn open() -> Result<Self> {
-        let around = Surroundings::current()?;
-        Ok(Self { store: Store::open(&around.places.records()), around, remote: None })
+    pub fn open(around: Surroundings) -> Self {
+        Self { store: Store::open(&around.places.records()), around, remote: None }
     }
 
     /// With no id, this checkout's latest run. One that is found at the coordinator comes without its events.
@@ -71,8 +72,8 @@ impl Drop for History {
     }
 }
 
-pub fn history(args: &HistoryArgs) -> Result<()> {
-    let mut history = History::open()?;
+pub fn history(around: Surroundings, args: &HistoryArgs) -> Result<()> {
+    let mut history = History::open(around);
     let root = args.here.then(|| history.root()).transpose()?;
     let filter = Filter {
         lease: args.lease.as_deref(),
@@ -93,8 +94,8 @@ pub fn history(args: &HistoryArgs) -> Result<()> {
     output::print_lines(runs.iter().map(describe_run))
 }
 
-pub fn logs(args: &LogsArgs) -> Result<()> {
-    let mut history = History::open()?;
+pub fn logs(around: Surroundings, args: &LogsArgs) -> Result<()> {
+    let mut history = History::open(around);
     let record = history.find(args.choice.id())?;
     if record.is_detached() {
         output::say(format_args!("the output of a detached run is on its box: `crabbox attach {}`", record.run.id));
@@ -111,8 +112,8 @@ pub fn logs(args: &LogsArgs) -> Result<()> {
     }
 }
 
-pub fn events(args: &EventsArgs) -> Result<()> {
-    let mut history = History::open()?;
+pub fn events(around: Surroundings, args: &EventsArgs) -> Result<()> {
+    let mut history = History::open(around);
     let Record { run, events } = history.find(args.choice.id())?;
     let is = |wanted: &Option<String>, actual: &str| wanted.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(actual));
     let is_wanted =
@@ -131,8 +132,8 @@ pub fn events(args: &EventsArgs) -> Result<()> {
     }
 }
 
-pub fn results(args: &ResultsArgs) -> Result<()> {
-    let run = History::open()?.find(args.choice.id())?.run;
+pub fn results(around: Surroundings, args: &ResultsArgs) -> Result<()> {
+    let run = History::open(around).find(args.choice.id())?.run;
     let failed = run.results.iter().flat_map(|results| &results.failed);
     match &run.results {
         _ if args.choice.json && args.failed_only => output::print_json(&failed.collect::<Vec<_>>()),

@@ -1,8 +1,11 @@
 //! The flags of the commands that read the history.
 
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use crabbox_records::State;
+
+use crate::args::{one_of, positive};
+
+const STATES: [State; 3] = [State::Running, State::Succeeded, State::Failed];
 
 #[derive(Args)]
 #[command(after_help = "Examples:\n  crabbox history --limit 10\n  crabbox history --here --state failed --json")]
@@ -23,10 +26,10 @@ pub struct HistoryArgs {
     #[arg(long, value_name = "NAME")]
     pub org: Option<String>,
     /// Only runs in this state
-    #[arg(long, value_name = "STATE", ignore_case = true, value_parser = state())]
+    #[arg(long, value_name = "STATE", ignore_case = true, value_parser = one_of(STATES, State::name))]
     pub state: Option<State>,
     /// How many runs to show
-    #[arg(long, value_name = "N", default_value_t = 50, allow_negative_numbers = true, value_parser = super::positive)]
+    #[arg(long, value_name = "N", default_value_t = 50, allow_negative_numbers = true, value_parser = positive)]
     pub limit: usize,
     /// Print JSON
     #[arg(long)]
@@ -71,7 +74,7 @@ pub struct EventsArgs {
     #[arg(long, value_name = "SEQ", default_value_t = 0)]
     pub after: u64,
     /// How many events to show
-    #[arg(long, value_name = "N", default_value_t = 500, allow_negative_numbers = true, value_parser = super::positive)]
+    #[arg(long, value_name = "N", default_value_t = 500, allow_negative_numbers = true, value_parser = positive)]
     pub limit: usize,
     /// Only events of this type, such as `stdout` or `command.finished`
     #[arg(long = "type", value_name = "TYPE")]
@@ -91,10 +94,4 @@ pub struct ResultsArgs {
     /// Only the failed tests
     #[arg(long)]
     pub failed_only: bool,
-}
-
-fn state() -> impl TypedValueParser<Value = State> {
-    const STATES: [State; 3] = [State::Running, State::Succeeded, State::Failed];
-    let named = |name: String| STATES.into_iter().find(|state| state.name().eq_ignore_ascii_case(&name));
-    PossibleValuesParser::new(STATES.map(State::name)).map(move |name| named(name).expect("clap has checked it"))
 }
