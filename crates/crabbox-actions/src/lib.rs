@@ -27,8 +27,8 @@ pub use contexts::Facts;
 pub use foresight::Foresight;
 pub use plan::{Choice, Plan};
 pub use propose::Proposal;
-pub use runner::{Ended, Machine, Outcome, Process, SCRIPT, Site, quote, run};
-pub use workflow::{Library, Remote, Uses, Workflow};
+pub use runner::{Ended, Machine, Outcome, Process, SCRIPT, Site, run};
+pub use workflow::{Library, Remote, Workflow};
 
 /// Where a workflow written for Crabbox leaves its ready marker, from the home folder.
 pub const MARKERS: &str = ".crabbox/actions";

@@ -9,6 +9,9 @@ pub const MAX_EVENT_BYTES: usize = 256 << 10;
 /// Of an upload's JSON.
 pub const MAX_UPLOAD_BYTES: usize = 4 << 20;
 
+/// Of one of a finished log's pieces.
+pub const LOG_CHUNK_BYTES: usize = 64 << 10;
+
 records! {
     /// A run as it is now, with the next of its events. Sending it again changes nothing.
     Upload {
@@ -96,4 +99,13 @@ impl RunEvent {
             if event.kind == "lease.created" { run.clone() } else { Run::default() };
         Self { run_id: run.id.clone(), event, lease_id, slug, provider, target, class, server_type }
     }
+}
+
+/// A finished log, in the pieces in which it travels and is stored. No character is cut.
+pub fn log_chunks(mut rest: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let chunk;
+        (chunk, rest) = rest.split_at(rest.floor_char_boundary(LOG_CHUNK_BYTES));
+        Some(chunk).filter(|chunk| !chunk.is_empty())
+    })
 }

@@ -124,15 +124,9 @@ impl Client {
     }
 
     fn address(&self, route: &[&str], query: &impl Serialize) -> String {
-        let escape = |text: &str| utf8_percent_encode(text, ESCAPED).to_string();
-        let path: Vec<_> = route.iter().map(|part| escape(part)).collect();
-        let mut address = format!("{}/v1/{}", self.url(), path.join("/"));
-        let query = serde_json::to_value(query).expect("a query serializes");
-        for (index, (name, value)) in query.as_object().into_iter().flatten().enumerate() {
-            let value = value.as_str().map_or_else(|| value.to_string(), escape);
-            address += &format!("{}{name}={value}", if index == 0 { '?' } else { '&' });
-        }
-        address
+        let path = Vec::from_iter(route.iter().map(|part| utf8_percent_encode(part, ESCAPED).to_string())).join("/");
+        let query = serde_urlencoded::to_string(query).expect("a query serializes");
+        format!("{}/v1/{path}{}{query}", self.url(), if query.is_empty() { "" } else { "?" })
     }
 
     fn send(&self, method: Method, address: &str, body: Option<&[u8]>) -> Result<Vec<u8>> {

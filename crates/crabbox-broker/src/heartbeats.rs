@@ -84,5 +84,16 @@ impl Heartbeats {
 
 /// A third of the idle timeout, from 5 s to a minute. A lease too short for that still gets two chances.
 pub(crate) fn interval(idle_timeout: Duration) -> Duration {
-    (idle_timeout / 3).clamp(SHORTEST, LONGEST).min(idle_timeout * 2 / 5)
+    (idle_timeout / 3).clamp(SHORTEST, LONGEST).min(idle_timeout / 5 * 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_idle_timeout_that_a_coordinator_names_has_an_interval() {
+        let millis = [1, 15, 90, u64::MAX].map(|seconds| interval(Duration::from_secs(seconds)).as_millis());
+        assert_eq!(millis, [400, 5000, 30_000, 60_000]);
+    }
 }

@@ -11,7 +11,6 @@ use crabbox_config::{BrokerUrl, Scalar};
 use crabbox_tree::Shown;
 use crabbox_wire::{Failure, FailureKind};
 use jiff::Timestamp;
-use percent_encoding::percent_decode_str;
 use sha2::{Digest, Sha256};
 
 use crate::{Client, Result};
@@ -36,7 +35,7 @@ impl Login {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(no_port)?;
         let (poll_secret, path) = (secret()?, format!("/crabbox/oauth/{}", secret()?));
         let request = LoginStart {
-            poll_secret_hash: hex(&Sha256::digest(&poll_secret)),
+            poll_secret_hash: hex::encode(Sha256::digest(&poll_secret)),
             loopback_redirect_uri: format!("http://{}{path}", listener.local_addr().map_err(no_port)?),
             provider: provider.into(),
         };
@@ -102,9 +101,7 @@ fn origin(url: &str) -> Option<BrokerUrl> {
 }
 
 fn parameters(url: &str) -> impl Iterator<Item = (String, String)> {
-    let decode = |text: &str| percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned();
-    let pairs = url.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
-    pairs.filter_map(|pair| pair.split_once('=')).map(move |(name, value)| (decode(name), decode(value)))
+    form_urlencoded::parse(url.split_once('?').map_or("", |(_, query)| query).as_bytes()).into_owned()
 }
 
 /// Answers a browser, and returns its confirmation if it came to `path` with one.
@@ -126,9 +123,5 @@ fn greet(mut stream: &TcpStream, path: &str) -> Option<String> {
 fn secret() -> Result<String> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(|error| FailureKind::Other.because(error))?;
-    Ok(hex(&bytes))
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    Ok(hex::encode(bytes))
 }

@@ -9,8 +9,7 @@
 //!     dropped                      why a run was last given up
 //! ```
 
-use std::fs::{self, File, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -63,9 +62,7 @@ impl Outbox {
 
     /// The place of the background uploader, unless there is one. It is taken for as long as the file stays open.
     pub fn vacancy(&self) -> std::io::Result<Option<File>> {
-        let open = || OpenOptions::new().append(true).create(true).mode(0o600).open(self.0.join("uploader"));
-        let file =
-            open().or_else(|_| sys::make_private(&self.0).map_err(std::io::Error::other).and_then(|()| open()))?;
+        let file = sys::append_private(&self.0.join("uploader")).map_err(std::io::Error::other)?;
         match file.try_lock() {
             Err(fs::TryLockError::WouldBlock) => Ok(None),
             locked => Ok(locked.map(|()| Some(file))?),

@@ -3,7 +3,9 @@
 
 use std::path::Path;
 
-use crabbox_api::{Event, EventReply, Finish, Run, RunEvent, RunQuery, RunReply, RunState, RunsReply};
+use crabbox_api::{
+    Event, EventReply, Finish, LOG_CHUNK_BYTES, Run, RunEvent, RunQuery, RunReply, RunState, RunsReply, log_chunks,
+};
 use crabbox_tree::sys;
 use crabbox_wire::Failure;
 use serde::{Deserialize, Serialize};
@@ -14,7 +16,6 @@ use crate::{Client, Result};
 const FORMAT: u32 = 1;
 /// Of output in one event, unless it came as a larger chunk.
 const EVENT_BYTES: usize = 16 << 10;
-const LOG_CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -127,20 +128,14 @@ fn finish(client: &Client, id: &str, run: &Run, events: &[Event]) -> Result<()> 
     if remote.exit_code.is_some() && remote.log_bytes >= run.log_bytes.min(1) {
         return Ok(());
     }
-    let (log, mut log_chunks) = (events.iter().map(Event::log_text).collect::<String>(), Vec::new());
-    let mut rest = log.as_str();
-    while !rest.is_empty() {
-        let chunk;
-        (chunk, rest) = rest.split_at(rest.floor_char_boundary(LOG_CHUNK_BYTES));
-        log_chunks.push(chunk.to_owned());
-    }
+    let log: String = events.iter().map(Event::log_text).collect();
     let finish = Finish {
         // A run that was canceled or abandoned has no code, and only a code can say that it failed.
         exit_code: run.exit_code.unwrap_or(1),
         sync_ms: run.sync_ms,
         command_ms: run.command_ms,
         log: log[log.ceil_char_boundary(log.len().saturating_sub(LOG_CHUNK_BYTES))..].into(),
-        log_chunks,
+        log_chunks: log_chunks(&log).map(Into::into).collect(),
         log_truncated: run.log_truncated,
         results: run.results.clone(),
         telemetry: None,

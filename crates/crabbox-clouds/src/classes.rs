@@ -84,14 +84,10 @@ fn choose(config: &Config, table: &Table, is_arm: fn(&str) -> bool) -> Result<Ca
     let name = plain_word("a class or machine type", pinned.map_or(class, |name| name.to_ascii_lowercase()))?;
     let architecture = if is_arm(&name) { Architecture::Arm64 } else { Architecture::Amd64 };
     if architecture != asked && config.layer(&keys::ARCHITECTURE) > Layer::Default {
-        let message = format!("{name} is an {} machine, not {}", word(architecture), word(asked));
+        let message = format!("{name} is an {} machine, not {}", architecture.word(), asked.word());
         return Err(FailureKind::Usage.because(message).hint("change `--arch` or `--type`"));
     }
     Ok(Candidates { types: vec![name], architecture })
-}
-
-pub fn word(architecture: Architecture) -> &'static str {
-    if architecture == Architecture::Arm64 { "arm64" } else { "amd64" }
 }
 
 /// EC2 puts a `g` after the generation, in every family but the first.

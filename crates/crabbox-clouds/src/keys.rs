@@ -1,12 +1,13 @@
 //! A lease's two keys: the one that the box lets in, and the box's own.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
 
 use crabbox_providers::{Context, Lease};
 use crabbox_tree::{remove_all, sys};
 use crabbox_wire::{Failure, FailureKind, Result};
+use ssh_key::private::Ed25519Keypair;
+use ssh_key::{LineEnding, PrivateKey};
 
 use crate::managed::{one_line, plain_word};
 
@@ -23,7 +24,7 @@ pub fn make(context: Context, lease: &mut Lease) -> Result<()> {
     let public = match fs::read_to_string(file.with_extension("pub")) {
         Ok(public) => public,
         Err(_) => {
-            let pair = Pair::generate(context)?;
+            let pair = Pair::generate()?;
             sys::write_private(&file, pair.private.as_bytes()).map_err(other)?;
             sys::write_private(&file.with_extension("pub"), format!("{}\n", pair.public).as_bytes()).map_err(other)?;
             pair.public
@@ -80,20 +81,12 @@ pub(crate) struct Pair {
 }
 
 impl Pair {
-    pub fn generate(context: Context) -> Result<Self> {
-        let scratch = tempfile::tempdir().map_err(other)?;
-        let file = scratch.path().join("key");
-        let mut command = Command::new("ssh-keygen");
-        command.args(["-q", "-t", "ed25519", "-N", "", "-C", "", "-f"]).arg(&file).stdin(Stdio::null());
-        let failed = |why: &dyn std::fmt::Display| {
-            other(format!("cannot make a key with ssh-keygen: {why}")).hint("check that OpenSSH is installed")
-        };
-        let output = command.envs(context.variables).output().map_err(|error| failed(&error))?;
-        if !output.status.success() {
-            return Err(failed(&String::from_utf8_lossy(&output.stderr).trim()));
-        }
-        let read = |file: &Path| fs::read_to_string(file).map_err(|error| failed(&error));
-        Ok(Self { private: read(&file)?, public: read(&file.with_extension("pub"))?.trim().to_owned() })
+    pub fn generate() -> Result<Self> {
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed).map_err(other)?;
+        let key = PrivateKey::from(Ed25519Keypair::from_seed(&seed));
+        let private = key.to_openssh(LineEnding::LF).map_err(other)?.to_string();
+        Ok(Self { private, public: key.public_key().to_openssh().map_err(other)? })
     }
 
     /// The public key as a label's value, which must start and end with a letter or digit.

@@ -1,9 +1,9 @@
 //! What a box is like on both clouds: Ubuntu, with an account of ours behind a pinned host key.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 
-use crabbox_config::keys as settings;
+use crabbox_config::{is_made_of, keys as settings};
 use crabbox_providers::{Address, Context, Lease, Pipe, labels, ssh};
 use crabbox_wire::{Failure, FailureKind, Result};
 
@@ -35,8 +35,7 @@ pub fn draft(context: Context, provider: &str, id: &str, slug: Option<&str>) -> 
 }
 
 pub fn pipe(context: Context, lease: &Lease) -> Result<Pipe> {
-    let routes = ssh::routes(&lease.address, &ssh_options(context, lease)?);
-    Ok(Pipe::Shell { routes, work_root: lease.work_root.clone(), host: lease.address.host.clone(), is_login: true })
+    Ok(Pipe::to(lease, ssh::routes(&lease.address, &ssh_options(context, lease)?), true))
 }
 
 pub fn shell_command(context: Context, lease: &Lease) -> Result<Vec<OsString>> {
@@ -98,17 +97,10 @@ pub fn gone(lease: &Lease, why: &str) -> Failure {
         .hint(format!("`crabbox stop {}` removes what is left, and `crabbox warmup` makes another", lease.id))
 }
 
-/// The first of these variables that is set.
-pub fn variable<'a>(context: Context<'a>, names: &[&str]) -> Option<&'a str> {
-    let values = names.iter().filter_map(|name| context.variables.get(OsStr::new(name))?.to_str());
-    values.map(str::trim).find(|value| !value.is_empty())
-}
-
 /// Text that means only itself in a host name, a path, a label or a shell.
 pub fn plain_word<T: AsRef<str>>(what: &str, word: T) -> Result<T> {
     let text = word.as_ref();
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-    if is_plain && text.len() < 254 && text.starts_with(char::is_alphanumeric) {
+    if is_made_of(text, "_-.") && text.len() < 254 && text.starts_with(char::is_alphanumeric) {
         return Ok(word);
     }
     Err(FailureKind::Usage.because(format!("{what} must be letters, digits, `_`, `-` or `.`, not {text:?}")))

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use crabbox_wire::{FailureKind, Result};
 
 use crate::config::Setting;
-use crate::{Config, Layer, Scalar, keys};
+use crate::{Config, Layer, Scalar, is_made_of, keys};
 
 /// A JSON list of words: a command that prints the token.
 pub const TOKEN_COMMAND: &str = "CRABBOX_COORDINATOR_TOKEN_COMMAND";
@@ -42,8 +42,6 @@ impl BrokerUrl {
             Some((host, port)) => (host, port.parse::<std::num::NonZeroU16>().ok()?.get()),
             None => (authority.as_str(), usual_port),
         };
-        let is_made_of =
-            |text: &str, marks: &str| text.chars().all(|it| it.is_ascii_alphanumeric() || marks.contains(it));
         let address = match host.strip_prefix('[') {
             Some(inner) => Some(IpAddr::V6(inner.strip_suffix(']')?.parse().ok()?)),
             None if host.is_empty() || !is_made_of(host, "-._") => return None,

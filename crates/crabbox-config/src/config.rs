@@ -1,3 +1,5 @@
+//! The settings in force, and where each came from.
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -5,8 +7,7 @@ use crabbox_wire::{FailureKind, Result};
 use serde_json::Value as Json;
 
 use crate::entries::{self, Map, Scope};
-use crate::keys;
-use crate::value::{Key, Spec, Value};
+use crate::{Key, Spec, Value, keys};
 
 /// Weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

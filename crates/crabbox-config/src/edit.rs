@@ -6,7 +6,7 @@ use crabbox_tree::{Context, sys};
 use crabbox_wire::{FailureKind, Result};
 use serde_json::{Map, Value};
 
-use crate::value::Spec;
+use crate::Spec;
 use crate::yaml::{self, Located, Node};
 
 /// Sets keys that lie directly in one section, in order. Null removes one. The file becomes private.

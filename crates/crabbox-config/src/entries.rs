@@ -4,9 +4,10 @@
 
 use std::time::Duration;
 
+use crate::key::{Key, Spec};
 use crate::keys::{Architecture, Market, Network, Target, keys};
 use crate::remote_path::{Glob, RemotePath, Transfer};
-use crate::value::{Field, Key, Spec, choice};
+use crate::value::{Field, choice};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Map {

@@ -7,9 +7,8 @@ use crabbox_wire::{Failure, FailureKind, Result};
 
 use crate::config::Setting;
 use crate::entries::{Map, Scope, Table, profile, variable};
-use crate::value::{Spec, is_variable_name};
 use crate::yaml::{self, Located, Node, Pair};
-use crate::{Item, Layer, Origin, keys};
+use crate::{Item, Layer, Origin, Spec, is_variable_name, keys};
 
 const MAX_BYTES: u64 = 1 << 20;
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use crate::BrokerUrl;
 use crate::entries::{Map, Table};
+use crate::key::{Key, Spec};
 use crate::remote_path::RemotePath;
-use crate::value::{Field, Key, Spec, choice};
+use crate::value::{Field, choice};
 
 choice!(Source { Git = "git", Directory = "directory" });
 choice!(SeedSource { Origin = "origin", Local = "local" });

@@ -15,22 +15,28 @@
 
 mod broker;
 mod config;
+mod duration;
 mod edit;
 pub mod entries;
 mod file;
+mod key;
 pub mod keys;
 mod load;
 mod places;
 mod remote_path;
+mod shell;
 mod trust;
 mod value;
 pub mod yaml;
 
 pub use broker::{BrokerUrl, TOKEN_COMMAND};
 pub use config::{Config, Item, Layer, Origin};
+pub use duration::{format_duration, parse_duration};
 pub use edit::edit;
+pub use key::{Key, Spec};
 pub use load::{Loaded, Repository, load, remember_host};
 pub use places::Places;
 pub use remote_path::{Glob, RemotePath, Transfer};
+pub use shell::{is_made_of, is_variable_name, quote};
 pub use trust::Approval;
-pub use value::{Field, Key, Scalar, Spec, Value, format_duration, is_variable_name, parse_duration};
+pub use value::{Field, Scalar, Value};

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::value::Scalar;
+use crate::{Scalar, is_made_of};
 
 /// A relative path, with no empty or `.` part.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,8 +29,7 @@ pub struct Glob(pub String);
 impl Scalar for Glob {
     fn parse(text: &str) -> Result<Self, String> {
         let RemotePath(path) = RemotePath::parse(text)?;
-        let is_plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_./*?@+=:,-".contains(&byte));
-        if !is_plain || path.starts_with('-') {
+        if !is_made_of(&path, "_./*?@+=:,-") || path.starts_with('-') {
             return Err("a glob of letters, digits and `_./*?@+=:,-` that does not start with `-`".into());
         }
         if path.split('/').any(|part| part.contains("**") && part != "**") {

@@ -1,106 +1,10 @@
 //! The types that a setting can have.
 
-use std::marker::PhantomData;
 use std::time::Duration;
 
 use serde_json::Value as Json;
 
-/// A setting's declaration, without its type.
-#[derive(Debug)]
-pub struct Spec {
-    pub name: &'static str,
-    /// Other spellings in files.
-    pub aliases: &'static [&'static str],
-    /// The variable's name after `CRABBOX_`.
-    pub variable: Option<&'static str>,
-    /// The whole name of a variable that counts if that one is not set.
-    pub second_variable: Option<&'static str>,
-    pub default: &'static [&'static str],
-    /// Each layer adds to the list, instead of replacing it.
-    pub appends: bool,
-    /// In a file, an empty list or a 0 turns it off. For other settings, those leave it as it was.
-    pub turns_off: bool,
-    /// A repository may set it only with the user's approval.
-    pub needs_trust: bool,
-    /// The same, but only where a box may be paid for.
-    pub costs_money: bool,
-    /// Its value is never shown.
-    pub is_secret: bool,
-    pub is_list: bool,
-    /// Checks one item, and gives it as JSON.
-    pub check: fn(&str) -> Result<Json, String>,
-}
-
-pub struct Key<T> {
-    pub spec: Spec,
-    value: PhantomData<fn() -> T>,
-}
-
-impl<T: Value> Key<T> {
-    pub(crate) const fn new(name: &'static str) -> Self {
-        let (aliases, default, is_list, check) = (&[], &[], T::IS_LIST, T::check);
-        let spec = Spec {
-            name,
-            aliases,
-            variable: None,
-            second_variable: None,
-            default,
-            appends: false,
-            turns_off: false,
-            needs_trust: false,
-            costs_money: false,
-            is_secret: false,
-            is_list,
-            check,
-        };
-        Self { spec, value: PhantomData }
-    }
-
-    pub(crate) const fn also(mut self, aliases: &'static [&'static str]) -> Self {
-        self.spec.aliases = aliases;
-        self
-    }
-
-    pub(crate) const fn env(mut self, variable: &'static str) -> Self {
-        self.spec.variable = Some(variable);
-        self
-    }
-
-    pub(crate) const fn or_env(mut self, variable: &'static str) -> Self {
-        self.spec.second_variable = Some(variable);
-        self
-    }
-
-    pub(crate) const fn secret(mut self) -> Self {
-        self.spec.is_secret = true;
-        self.needs_trust()
-    }
-
-    pub(crate) const fn default(mut self, items: &'static [&'static str]) -> Self {
-        self.spec.default = items;
-        self
-    }
-
-    pub(crate) const fn appends(mut self) -> Self {
-        self.spec.appends = true;
-        self
-    }
-
-    pub(crate) const fn turns_off(mut self) -> Self {
-        self.spec.turns_off = true;
-        self
-    }
-
-    pub(crate) const fn needs_trust(mut self) -> Self {
-        self.spec.needs_trust = true;
-        self
-    }
-
-    pub(crate) const fn costs_money(mut self) -> Self {
-        self.spec.costs_money = true;
-        self
-    }
-}
+use crate::{format_duration, parse_duration};
 
 pub trait Value: Sized {
     const IS_LIST: bool = false;
@@ -229,6 +133,12 @@ macro_rules! choice {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum $name { $($variant),+ }
 
+        impl $name {
+            pub fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word),+ }
+            }
+        }
+
         impl $crate::value::Scalar for $name {
             fn parse(text: &str) -> Result<Self, String> {
                 let mut choices = [$(($word, Self::$variant)),+].into_iter();
@@ -237,56 +147,9 @@ macro_rules! choice {
             }
 
             fn show(&self) -> serde_json::Value {
-                match self { $(Self::$variant => $word.into()),+ }
+                self.word().into()
             }
         }
     };
 }
 pub(crate) use choice;
-
-/// Whether a shell could assign to it.
-pub fn is_variable_name(name: &[u8]) -> bool {
-    name.first().is_some_and(|first| !first.is_ascii_digit())
-        && name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
-}
-
-/// A deadline this far off still fits every clock.
-const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
-
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let parsed = if text == "0" { Some(jiff::SignedDuration::ZERO) } else { text.to_ascii_lowercase().parse().ok() };
-    let duration =
-        parsed.and_then(|duration| Duration::try_from(duration).ok()).filter(|duration| *duration <= LONGEST);
-    duration.ok_or_else(|| "expected a duration such as 250ms, 90s or 1h30m".into())
-}
-
-/// Rounded to milliseconds: `250ms`, `1.5s`, `1h30m0s`.
-pub fn format_duration(duration: Duration) -> String {
-    let millis = (duration.as_micros() + 500) / 1000;
-    let (hours, minutes, seconds) = (millis / 3_600_000, millis / 60_000 % 60, (millis % 60_000) as f64 / 1000.0);
-    match millis {
-        1..1000 => format!("{millis}ms"),
-        0 | 1000..60_000 => format!("{seconds}s"),
-        60_000..3_600_000 => format!("{minutes}m{seconds}s"),
-        _ => format!("{hours}h{minutes}m{seconds}s"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_duration_reads_back_as_it_prints() {
-        for text in ["0s", "250ms", "1.5s", "59.999s", "30m0s", "1h30m0s", "100h0m0.001s"] {
-            assert_eq!(format_duration(parse_duration(text).unwrap()), text);
-        }
-    }
-
-    #[test]
-    fn a_duration_needs_a_unit_and_no_sign() {
-        for text in ["", "90", "-5s", "soon", "9999999h"] {
-            assert!(parse_duration(text).is_err(), "{text}");
-        }
-    }
-}

@@ -27,7 +27,7 @@ mod text;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
-pub use fleet::{Clouds, cost_so_far};
+pub use fleet::Clouds;
 use refusal::{Refusal, Result};
 use rules::Throttle;
 pub use server::serve;

@@ -1,5 +1,8 @@
 //! Checking and cutting the text that callers send, and minting ids.
 
+use crabbox_config::is_made_of;
+use crabbox_providers::names;
+
 use crate::{Refusal, Result};
 
 const LONGEST_NAME: usize = 200;
@@ -20,8 +23,7 @@ pub fn optional_name(what: &str, written: &str) -> Result<Option<String>> {
 
 /// Refuses a value that could mean anything but itself in a host name, a script or a command line. It may be empty.
 pub fn check_word(what: &str, value: &str, punctuation: &str) -> Result<()> {
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || punctuation.contains(character);
-    if value.len() > LONGEST_NAME || value.starts_with('-') || !value.chars().all(is_plain) {
+    if value.len() > LONGEST_NAME || value.starts_with('-') || !is_made_of(value, punctuation) {
         return Err(Refusal::invalid(format!(
             "{what} may have at most {LONGEST_NAME} letters, digits or any of {punctuation:?}, and no dash first"
         )));
@@ -38,9 +40,7 @@ pub fn check_line(what: &str, value: &str, limit: usize) -> Result<()> {
 }
 
 pub fn check_id(prefix: &str, id: &str) -> Result<()> {
-    let is_hex =
-        |digits: &str| digits.len() == 12 && digits.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
-    match id.strip_prefix(prefix).is_some_and(is_hex) {
+    match names::is_minted_with(prefix, id) {
         true => Ok(()),
         false => Err(Refusal::invalid(format!("the id must be {prefix} and 12 lowercase hex digits"))),
     }
@@ -62,7 +62,7 @@ pub fn clip(text: &mut String, bytes: usize) {
 pub fn random_hex(digits: usize) -> String {
     let mut bytes = vec![0; digits / 2];
     getrandom::fill(&mut bytes).expect("the system has random numbers");
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(bytes)
 }
 
 /// What is stored in place of a random secret.

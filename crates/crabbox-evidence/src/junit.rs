@@ -3,7 +3,7 @@
 //! The cases are counted, since runners disagree on what a suite's own totals include. A case that passed on a retry
 //! has no `failure` of its own, so it counts as passed.
 
-use crabbox_records::{FailedTest, FailureKind, Results, Secrets};
+use crabbox_records::{FailedAs, FailedTest, Results, Secrets};
 use roxmltree::{Document, Node};
 
 /// How much of a failure's text is kept.
@@ -59,8 +59,8 @@ fn add_case(results: &mut Results, case: Node, secrets: &Secrets) {
     let child = |name| case.children().find(|child| is(*child, name));
     results.tests += 1;
     let (kind, count, problem) = match (child("failure"), child("error")) {
-        (Some(failure), _) => (FailureKind::Failure, &mut results.failures, failure),
-        (None, Some(error)) => (FailureKind::Error, &mut results.errors, error),
+        (Some(failure), _) => (FailedAs::Failure, &mut results.failures, failure),
+        (None, Some(error)) => (FailedAs::Error, &mut results.errors, error),
         (None, None) => return results.skipped += u64::from(child("skipped").is_some()),
     };
     *count += 1;

@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use crabbox_config::{Key, keys};
+use crabbox_config::{Key, is_made_of, keys};
 use crabbox_wire::{Failure, FailureKind, Result};
 
 use crate::lease::NEW_BOX_TTL;
 use crate::tool::{self, Call};
-use crate::{Address, Context, Ending, Lease, Machine, Pipe, Provider, names, settings};
+use crate::{Address, Context, Ending, Lease, Machine, Pipe, Provider, Store, names, settings};
 
 /// Stands for the last line that `exec.create` prints.
 const ID: &str = "{{id}}";
@@ -66,9 +66,8 @@ impl Provider for Exec {
         let printed = run(context, lease, &keys::EXEC_CREATE)?;
         let id = printed.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default();
         // It may reach a shell, through a prefix that joins its arguments.
-        let is_plain = id.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:/@".contains(&byte))
-            && id.len() <= 255;
+        let is_plain =
+            id.starts_with(|first: char| first.is_ascii_alphanumeric()) && is_made_of(id, "-_.:/@") && id.len() <= 255;
         lease.machine.id = match COMMANDS.iter().any(|key| uses_id(&recorded(lease, key))) {
             false => lease.machine.name.clone(),
             true if is_plain => id.into(),
@@ -81,22 +80,14 @@ impl Provider for Exec {
         Ok(())
     }
 
-    fn pipe(&self, context: Context, lease: &Lease) -> Result<Pipe> {
+    fn pipe(&self, _: Context, lease: &Lease) -> Result<Pipe> {
         // Tools such as `vagrant` find their box by the current folder.
         let enter = ["/bin/sh", "-c", r#"cd "$0" 2>/dev/null; exec "$@""#, lease.detail(FOLDER)].map(OsString::from);
-        let mut prefix = self.shell_command(context, lease)?;
-        prefix.pop();
-        let (routes, host) = (vec![[&enter[..], &prefix].concat()], lease.address.host.clone());
-        Ok(Pipe::Shell { routes, work_root: lease.work_root.clone(), host, is_login: false })
+        Ok(Pipe::to(lease, vec![[enter.into(), connect(lease, &["sh"])].concat()], false))
     }
 
     fn shell_command(&self, _: Context, lease: &Lease) -> Result<Vec<OsString>> {
-        // Bare words mean the same whether the prefix keeps its arguments or joins them for a shell.
-        Ok(filled(lease, &keys::EXEC_CONNECT)
-            .into_iter()
-            .chain(["sh".into(), "-i".into()])
-            .map(OsString::from)
-            .collect())
+        Ok(connect(lease, &["sh", "-i"]))
     }
 
     fn release(&self, context: Context, lease: &Lease) -> Result<()> {
@@ -115,11 +106,16 @@ impl Provider for Exec {
                 Ok(())
             }
             outcome => outcome.map_err(|failure| {
-                let record = context.places.state.join("leases").join(format!("{}.json", lease.id));
+                let record = Store::new(&context.places.state).path(&lease.id);
                 failure.hint(format!("if the box is gone already, remove {}", record.display()))
             }),
         }
     }
+}
+
+/// Bare words mean the same whether the prefix keeps its arguments or joins them for a shell.
+fn connect(lease: &Lease, words: &[&str]) -> Vec<OsString> {
+    filled(lease, &keys::EXEC_CONNECT).into_iter().map(OsString::from).chain(words.iter().map(OsString::from)).collect()
 }
 
 fn check_commands([connect, create, destroy]: &[Vec<String>; 3]) -> Result<()> {

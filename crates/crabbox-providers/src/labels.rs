@@ -13,6 +13,16 @@ pub const OURS: [(&str, &str); 2] = [("crabbox", "true"), ("created_by", "crabbo
 /// The limit of Hetzner and Kubernetes.
 const LONGEST_VALUE: usize = 63;
 
+/// The labels that pick out what is ours, for one lease or for any.
+pub fn ours(lease: Option<&str>) -> impl Iterator<Item = (&str, &str)> {
+    OURS.into_iter().chain(lease.map(|id| ("lease", id)))
+}
+
+/// The same, as Hetzner and Kubernetes take them.
+pub fn selector(lease: Option<&str>) -> String {
+    Vec::from_iter(ours(lease).map(|(name, value)| format!("{name}={value}"))).join(",")
+}
+
 /// The labels as they are when the machine is made. Nothing updates them.
 pub fn of(lease: &Lease) -> BTreeMap<String, String> {
     let labels = describe(lease).into_iter().map(|(name, value)| (name.to_owned(), fit(&value)));

@@ -1,3 +1,5 @@
+//! The record of a lease.
+
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
@@ -25,7 +27,6 @@ pub struct Lease {
     /// The checkout that made it, or last took it over.
     pub repo_root: String,
     /// What that checkout's worktrees share. Empty while no repository has claimed the box.
-    #[serde(default)]
     pub repository: String,
     pub claimed_at: Timestamp,
     /// The record's own modification time, so that a run need not rewrite it.
@@ -38,15 +39,12 @@ pub struct Lease {
     pub ttl_seconds: Option<u64>,
     pub work_root: String,
     pub address: Address,
-    #[serde(default)]
     pub machine: Machine,
-    #[serde(default)]
     pub ending: Ending,
     /// It is meant to outlive the command that made it.
-    #[serde(rename = "keep", default = "yes")]
+    #[serde(rename = "keep")]
     pub is_kept: bool,
     /// A digest of the settings that it was asked for with, if the user chose its id.
-    #[serde(default)]
     pub request: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub broker: Option<Broker>,
@@ -222,10 +220,6 @@ impl Lease {
             ("", name) | (name, _) => name,
         }
     }
-}
-
-fn yes() -> bool {
-    true
 }
 
 fn whole_seconds(duration: Duration) -> u64 {

@@ -26,13 +26,13 @@ mod tool;
 pub mod watchdog;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use container::LocalContainer;
 use crabbox_config::{Config, Places};
-use crabbox_wire::{FailureKind, Result};
+use crabbox_wire::{Failure, Result};
 pub use exec::Exec;
 pub use kubernetes::Kubernetes;
 pub use lease::{Address, Attempt, Broker, Lease, Machine};
@@ -57,7 +57,13 @@ pub struct Context<'a> {
     pub is_canceled: &'a (dyn Fn() -> bool + Sync),
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// The first of these variables that is set.
+    pub fn variable(&self, names: &[&str]) -> Option<&'a str> {
+        let values = names.iter().filter_map(|name| self.variables.get(OsStr::new(name))?.to_str());
+        values.map(str::trim).find(|value| !value.is_empty())
+    }
+
     /// Sleeps, and fails as soon as the work is canceled.
     pub fn pause(&self, duration: Duration) -> Result<()> {
         let started = Instant::now();
@@ -65,7 +71,7 @@ impl Context<'_> {
             let Some(left) = duration.checked_sub(started.elapsed()) else { return Ok(()) };
             std::thread::sleep(left.min(Duration::from_millis(20)));
         }
-        Err(FailureKind::Other.because("interrupted"))
+        Err(Failure::interrupted())
     }
 }
 
@@ -84,6 +90,13 @@ pub enum Pipe {
         /// Commands get the environment of a login shell there, and not only the one that the pipe gives.
         is_login: bool,
     },
+}
+
+impl Pipe {
+    /// To the box that a lease describes.
+    pub fn to(lease: &Lease, routes: Vec<Vec<OsString>>, is_login: bool) -> Self {
+        Self::Shell { routes, work_root: lease.work_root.clone(), host: lease.address.host.clone(), is_login }
+    }
 }
 
 /// What becomes of a box when its lease expires.

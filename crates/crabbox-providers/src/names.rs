@@ -15,8 +15,13 @@ pub fn mint_id() -> String {
 
 /// Whether [`mint_id`] could have given it.
 pub fn is_minted(id: &str) -> bool {
+    is_minted_with("cbx_", id)
+}
+
+/// The same for another kind of id: `prefix` and 12 hex digits.
+pub fn is_minted_with(prefix: &str, id: &str) -> bool {
     let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
-    id.strip_prefix("cbx_").is_some_and(|digits| digits.len() == 12 && digits.bytes().all(is_digit))
+    id.strip_prefix(prefix).is_some_and(|digits| digits.len() == 12 && digits.bytes().all(is_digit))
 }
 
 /// The name of a lease's key at a cloud.

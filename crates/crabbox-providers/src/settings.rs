@@ -1,6 +1,6 @@
 //! Settings that several providers read in the same way.
 
-use crabbox_config::{Config, Key, Layer, Scalar, keys};
+use crabbox_config::{Config, Key, Layer, keys};
 use crabbox_wire::{Failure, FailureKind, Result};
 
 use crate::WORK_ROOT;
@@ -27,13 +27,13 @@ pub fn image(config: &Config, own: &Key<Option<String>>) -> Result<String> {
         Some(image) if image.starts_with('-') => Err(bad(config, own, "the name of an image", &image)),
         Some(image) => Ok(image),
         // Podman does not guess a registry.
-        None => Ok(format!("docker.io/library/{}", word(config, &keys::OS))),
+        None => Ok(format!("docker.io/library/{}", config.get(&keys::OS).word())),
     }
 }
 
-/// A choice as it is written.
-pub fn word<T: Scalar>(config: &Config, key: &Key<T>) -> String {
-    config.get(key).show().as_str().unwrap_or_default().into()
+/// None unless it is set, since the default would rule out a host of another kind.
+pub fn architecture(config: &Config) -> Option<&'static str> {
+    config.origin(&keys::ARCHITECTURE).map(|_| config.get(&keys::ARCHITECTURE).word())
 }
 
 pub fn bad<T>(config: &Config, key: &Key<T>, expected: &str, text: &str) -> Failure {

@@ -4,6 +4,7 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use crabbox_config::is_made_of;
 use crabbox_tree::{remove_all, sys};
 use crabbox_wire::{FailureKind, Result};
 use jiff::Timestamp;
@@ -154,13 +155,13 @@ impl Store {
         self.0.join(format!("{id}.lock"))
     }
 
-    fn path(&self, id: &str) -> PathBuf {
+    pub(crate) fn path(&self, id: &str) -> PathBuf {
         self.0.join(format!("{id}.json"))
     }
 }
 
 pub fn is_id(text: &str) -> bool {
-    (1..=200).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+    (1..=200).contains(&text.len()) && is_made_of(text, "_-.")
 }
 
 fn set_last_use(record: &Path, time: SystemTime) -> std::io::Result<()> {

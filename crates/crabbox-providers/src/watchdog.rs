@@ -1,5 +1,6 @@
 //! What a new box runs from its first moment, so that it ends even if no client ever reaches it.
 
+use crabbox_config::{is_made_of, quote};
 use crabbox_wire::LEASES;
 
 use crate::Lease;
@@ -13,12 +14,10 @@ const LONGEST: u64 = 1 << 38;
 ///
 /// It is the same each time for one lease, and holds no reading of this machine's clock.
 pub fn script(lease: &Lease) -> String {
-    let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
     let (ttl, idle) = (lease.ttl_seconds.unwrap_or(0).min(LONGEST), lease.idle_timeout_seconds.min(LONGEST));
     let path = format!("{}/{LEASES}/{}", lease.work_root.trim_start_matches("~/"), lease.terms().name);
     // The script may run as root, and before the user exists, so the home directory is looked up each time.
-    let is_plain = |user: &&str| user.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-    let user = lease.address.user.as_deref().filter(is_plain).unwrap_or_default();
+    let user = lease.address.user.as_deref().filter(|user| is_made_of(user, "_-.")).unwrap_or_default();
     let home = if path.starts_with('/') { String::new() } else { format!("~{user}/") };
     let mut lines = vec![
         format!("ttl={ttl} idle={idle} id={}", quote(&lease.id)),

@@ -1,11 +1,9 @@
 //! Where the records' files are.
 
-use std::fs::{File, OpenOptions};
 use std::io::ErrorKind;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use crabbox_tree::{Context, sys};
+use crabbox_tree::Context;
 
 use crate::Result;
 
@@ -37,18 +35,6 @@ impl Folder {
 /// An id read from a damaged store must not become a path.
 fn file_name(run: &str) -> String {
     run.replace(|character: char| !character.is_ascii_alphanumeric(), "_")
-}
-
-/// Opens a file of this user's alone for appending, making it and its folder if needed.
-pub(crate) fn append_to(path: &Path) -> Result<File> {
-    let open = || OpenOptions::new().append(true).create(true).mode(0o600).open(path);
-    let opened = match (open(), path.parent()) {
-        (Err(error), Some(folder)) if error.kind() == ErrorKind::NotFound => {
-            sys::make_private(folder).map(|()| open())?
-        }
-        (opened, _) => opened,
-    };
-    Ok(opened.context("write", path.display())?)
 }
 
 /// The paths in a folder, which need not exist.

@@ -116,8 +116,9 @@ impl Event {
     /// What it adds to the run's log.
     pub fn log_text(&self) -> Cow<'_, str> {
         match self.kind.as_str() {
-            "output.truncated" => format!("\n{}\n", self.message).into(),
-            _ => self.data.as_str().into(),
+            "stdout" | "stderr" => self.data.as_str().into(),
+            "output.truncated" if !self.message.is_empty() => format!("\n{}\n", self.message).into(),
+            _ => "".into(),
         }
     }
 }
@@ -190,12 +191,12 @@ pub struct FailedTest {
     pub message: String,
     #[serde(rename = "type", skip_serializing_if = "is_default")]
     pub exception: String,
-    pub kind: FailureKind,
+    pub kind: FailedAs,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum FailureKind {
+pub enum FailedAs {
     #[default]
     Failure,
     Error,

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
-use crabbox_tree::Context;
+use crabbox_secrets::Masker;
+use crabbox_tree::{Context, sys};
 use jiff::Timestamp;
 
-use crate::folder::{self, Folder};
+use crate::folder::Folder;
 use crate::log::{Chunk, HALF, Tail};
-use crate::secrets::Masker;
 use crate::{Error, Event, Log, Record, Result, Run, Secrets, Store, Stream, journal};
 
 /// Every run that brings the journals to a multiple of this folds them, so that a reader never has many to read.
@@ -174,7 +174,7 @@ impl Disk {
         let journal = match &mut self.journal {
             Some(journal) => journal,
             None => {
-                let journal = folder::append_to(&path(&self.folder))?;
+                let journal = sys::append_private(&path(&self.folder))?;
                 journal.lock().context("lock", path(&self.folder).display())?;
                 self.journal.insert(journal)
             }
@@ -188,7 +188,7 @@ impl Disk {
             let path = self.folder.log(&run.id);
             let file = match &mut self.log {
                 Some(file) => file,
-                None => self.log.insert(folder::append_to(&path)?),
+                None => self.log.insert(sys::append_private(&path)?),
             };
             file.write_all(new).context("write", path.display())?;
             self.is_log_cut = false;

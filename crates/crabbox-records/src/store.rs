@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 
-use crabbox_tree::Context;
+use crabbox_tree::{Context, sys};
 
 use crate::database::Database;
 use crate::folder::{self, Folder};
@@ -93,7 +93,7 @@ impl Store {
             if !may_fold {
                 return Ok(());
             }
-            folder::append_to(&path)?;
+            sys::append_private(&path)?;
         }
         let database = self.database.insert(Database::open(&path, patience)?);
         let log_bytes =

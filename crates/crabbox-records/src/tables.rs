@@ -5,10 +5,9 @@
 use crate::sql::{Parameter, Row, Schema, Sql, all_of};
 use crate::{Event, Result, Run, State, with};
 
-pub const SCHEMA: Schema = Schema { name: "records", migrations: MIGRATIONS };
+pub const SCHEMA: Schema = Schema { name: "records", migrations: &[TABLES] };
 
-const MIGRATIONS: &[&str] = &[
-    "
+const TABLES: &str = "
     CREATE TABLE runs (
         key INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -19,7 +18,8 @@ const MIGRATIONS: &[&str] = &[
         owner TEXT NOT NULL,
         org TEXT NOT NULL,
         repo TEXT NOT NULL,
-        body TEXT NOT NULL
+        body TEXT NOT NULL,
+        bytes INTEGER NOT NULL DEFAULT 0
     );
     -- It holds every column of a filter, so a search that finds nothing reads only this.
     CREATE INDEX runs_by_start ON runs (started, state, lease, slug, owner, org, repo);
@@ -32,9 +32,7 @@ const MIGRATIONS: &[&str] = &[
     -- `total` adds up this log and all before it, so finding those over the limit takes no sum.
     CREATE TABLE logs (total INTEGER PRIMARY KEY, key INTEGER NOT NULL, id TEXT NOT NULL);
     CREATE INDEX logs_by_run ON logs (key);
-",
-    "ALTER TABLE runs ADD COLUMN bytes INTEGER NOT NULL DEFAULT 0",
-];
+";
 
 /// In one statement, since each is a round trip to PostgreSQL.
 const EVENTS_AT_ONCE: usize = 32;

@@ -1,7 +1,9 @@
 //! The store's bounds, and what it does when its files are not as it left them.
 
 use std::path::Path;
+use std::time::Duration;
 
+use crabbox_records::sql::{Schema, Sql};
 use crabbox_records::{Error, Filter, Limits, MAX_LOG_BYTES, Recorder, Run, Secrets, State, Store, Stream};
 
 fn start(folder: &Path, number: u32) -> Recorder {
@@ -132,7 +134,7 @@ fn a_locked_database_warns_one_run_and_loses_none() {
 fn a_database_from_a_newer_program_is_left_alone_and_journals_stay_bounded() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("history.sqlite");
-    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
+    Sql::sqlite(&path, Duration::ZERO).unwrap().migrate(&Schema { name: "records", migrations: &[""; 99] }).unwrap();
     let before = std::fs::read(&path).unwrap();
     (0..300).for_each(|number| drop(record(folder.path(), number)));
     let mut store = Store::open(folder.path());
@@ -142,17 +144,12 @@ fn a_database_from_a_newer_program_is_left_alone_and_journals_stay_bounded() {
 }
 
 #[test]
-fn a_database_of_the_first_version_opens() {
+fn a_later_schema_runs_only_its_new_migrations() {
     let folder = tempfile::tempdir().unwrap();
-    let first = rusqlite::Connection::open(folder.path().join("history.sqlite")).unwrap();
-    first.execute_batch(crabbox_records::tables::SCHEMA.migrations[0]).unwrap();
-    let rows = r#"INSERT INTO runs VALUES (1, 'run_0', 0, 'failed', '', '', '', '', '', '{"id": "run_0"}');
-        INSERT INTO events VALUES (1, 1, '{"seq": 1, "type": "run.started"}');
-        PRAGMA user_version = 1"#;
-    first.execute_batch(rows).unwrap();
-    record(folder.path(), 1).unwrap();
-    let mut store = Store::open(folder.path());
-    assert_eq!(ids(&mut store), ["run_1", "run_0"]);
-    assert_eq!(store.record("run_0").unwrap().events[0].kind, "run.started");
-    assert!(store.trouble().is_none());
+    let mut sql = Sql::sqlite(&folder.path().join("db"), Duration::ZERO).unwrap();
+    let steps = &["CREATE TABLE notes (a INTEGER); INSERT INTO notes VALUES (1)", "UPDATE notes SET a = a + 1"];
+    for count in [1, 2, 2] {
+        sql.migrate(&Schema { name: "notes", migrations: &steps[..count] }).unwrap();
+    }
+    assert_eq!(sql.integer("SELECT a FROM notes", &[]).unwrap(), 2);
 }

@@ -39,6 +39,18 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     written.inspect_err(|_| drop(std::fs::remove_file(&draft))).context("write", path.display())
 }
 
+/// Opens a file of this user's alone for appending, making it and its folder if needed.
+pub fn append_private(path: &Path) -> Result<File> {
+    let open = || OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+    let opened = match (open(), path.parent()) {
+        (Err(error), Some(folder)) if error.kind() == io::ErrorKind::NotFound => {
+            make_private(folder).map(|()| open())?
+        }
+        (opened, _) => opened,
+    };
+    opened.context("write", path.display())
+}
+
 /// Waits until some of the descriptors can be read or have closed, and says which. All are false on a timeout.
 pub fn readable<const N: usize>(watched: [Option<BorrowedFd>; N], timeout: Option<Duration>) -> [bool; N] {
     let deadline = timeout.map(|timeout| Instant::now() + timeout);

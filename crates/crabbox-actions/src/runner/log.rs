@@ -1,5 +1,7 @@
 //! A step's output, line by line: workflow commands are obeyed, and the rest is shown masked.
 
+use crabbox_secrets::Secrets;
+
 /// A longer line is shown in parts.
 const LONGEST_LINE: usize = 1 << 20;
 
@@ -12,7 +14,7 @@ pub enum Effect {
 
 pub struct Log<'a> {
     say: &'a mut dyn FnMut(&str),
-    masks: Vec<String>,
+    secrets: Secrets,
     line: Vec<u8>,
     /// Commands are text until this one comes.
     stopped_until: Option<String>,
@@ -21,7 +23,8 @@ pub struct Log<'a> {
 
 impl<'a> Log<'a> {
     pub fn new(secrets: &[String], say: &'a mut dyn FnMut(&str)) -> Self {
-        let mut log = Self { say, masks: Vec::new(), line: Vec::new(), stopped_until: None, effects: Vec::new() };
+        let mut log =
+            Self { say, secrets: Secrets::default(), line: Vec::new(), stopped_until: None, effects: Vec::new() };
         secrets.iter().for_each(|secret| log.add_mask(secret));
         log
     }
@@ -32,21 +35,11 @@ impl<'a> Log<'a> {
     }
 
     pub fn hides(&self, text: &str) -> bool {
-        self.masks.iter().any(|mask| text.contains(mask))
+        self.secrets.are_in(text)
     }
 
-    /// Values that overlap get one mask between them.
     pub fn mask(&self, text: &str) -> String {
-        let mut spans = Vec::from_iter(self.masks.iter().flat_map(|mask| text.match_indices(mask.as_str())));
-        spans.sort_unstable();
-        let (mut masked, mut done) = (String::new(), 0);
-        for (start, found) in spans {
-            if start > done || masked.is_empty() {
-                masked.extend([&text[done..start], "***"]);
-            }
-            done = done.max(start + found.len());
-        }
-        masked + &text[done..]
+        self.secrets.mask(text)
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -69,7 +62,7 @@ impl<'a> Log<'a> {
 
     /// Output is masked a line at a time, so each line of a value counts by itself.
     fn add_mask(&mut self, value: &str) {
-        self.masks.extend(value.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned));
+        self.secrets.extend(value.split(['\r', '\n']).map(|line| line.trim().into()));
     }
 
     fn end_line(&mut self) {
@@ -115,4 +108,14 @@ impl<'a> Log<'a> {
 
 fn unescape(text: &str) -> String {
     text.replace("%0D", "\r").replace("%0A", "\n").replace("%25", "%")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_overlaps_itself_is_masked_whole() {
+        assert_eq!(Log::new(&["abab".into()], &mut |_| ()).mask("an ababab here"), "an *** here");
+    }
 }

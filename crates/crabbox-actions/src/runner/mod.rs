@@ -13,7 +13,6 @@ use std::time::{Duration, Instant};
 use crabbox_wire::{Cause, Failure, FailureKind, Result, Stream};
 
 use self::log::Log;
-pub use self::process::quote;
 pub use self::script::{SCRIPT, shell_words};
 use self::uses::Post;
 use crate::contexts::{Contexts, set};
@@ -131,8 +130,6 @@ pub fn run(
     let contexts = plan.contexts(facts, &github, &runner)?;
     let is_secret = |name: &String| facts.secret.contains(name) || foresight.secrets.contains_key(&name.to_uppercase());
     let secrets = Vec::from_iter(facts.allowed.iter().filter(|(name, _)| is_secret(name)).map(|(_, it)| it.clone()));
-    let ((env, path, states, posts, processes, has_scratch, is_lost), log) =
-        (Default::default(), Log::new(&secrets, say));
     let mut job = Job {
         plan,
         facts,
@@ -140,15 +137,15 @@ pub fn run(
         site,
         machine,
         library,
-        log,
         contexts,
-        env,
-        path,
-        states,
-        posts,
-        processes,
-        has_scratch,
-        is_lost,
+        log: Log::new(&secrets, say),
+        env: BTreeMap::new(),
+        path: Vec::new(),
+        states: BTreeMap::new(),
+        posts: Vec::new(),
+        processes: 0,
+        has_scratch: false,
+        is_lost: false,
     };
     job.all().map_err(|failure| Failure { message: job.log.mask(&failure.message), ..failure })
 }

@@ -22,11 +22,6 @@ pub struct Launch {
     pub variables: Vec<(String, String)>,
 }
 
-/// Always in single quotes.
-pub fn quote(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
-}
-
 impl Job<'_> {
     pub(super) fn launch(&mut self, launch: Launch, frame: &Frame, outputs: &mut Outputs) -> Result<()> {
         let process = self.process(launch, frame);

@@ -1,8 +1,9 @@
 //! `run` steps, and their shells.
 
+use crabbox_config::quote;
 use crabbox_wire::Result;
 
-use super::process::{Launch, quote};
+use super::process::Launch;
 use super::steps::Outputs;
 use super::{Frame, Job};
 use crate::workflow::{Node, Place, Step};

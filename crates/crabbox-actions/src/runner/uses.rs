@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crabbox_config::quote;
 use crabbox_wire::{FailureKind, Result};
 
 use super::cache::Entry;
-use super::process::{Launch, quote};
+use super::process::Launch;
 use super::steps::{Outputs, failed};
 use super::{Frame, Job};
 use crate::builtin::{Builtin, emptied_folder, without_cache};

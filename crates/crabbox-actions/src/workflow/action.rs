@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crabbox_config::is_made_of;
 use crabbox_tree::Shown;
 use crabbox_wire::{Failure, Result};
 
@@ -66,14 +67,11 @@ impl Uses {
         let (path, reference) = text.split_once('@')?;
         let mut names = path.splitn(3, '/');
         let (owner, name, below) = (names.next()?, names.next()?, names.next().unwrap_or_default());
-        let is_plain = |word: &str, more: &str| {
-            !word.is_empty()
-                && !word.starts_with('-')
-                && word.contains(|it| it != '.')
-                && word.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it) || more.contains(it))
+        let is_plain = |word: &str, marks: &str| {
+            !word.starts_with('-') && word.contains(|it| it != '.') && is_made_of(word, marks)
         };
         let remote = Remote { repository: format!("{owner}/{name}"), reference: reference.into() };
-        let is_sound = is_plain(owner, "") && is_plain(name, "") && is_plain(reference, "/+@");
+        let is_sound = is_plain(owner, "-_.") && is_plain(name, "-_.") && is_plain(reference, "-_./+@");
         folder(below).filter(|_| is_sound).map(|below| Self::Remote(remote, below))
     }
 

@@ -13,7 +13,7 @@ use ureq::http::Request;
 use super::credentials;
 use super::xml::Element;
 use crate::http;
-use crate::managed::{Labels, variable};
+use crate::managed::Labels;
 use crate::refusal::{Answer, Reason, Refusal, retry};
 
 const VERSION: &str = "2016-11-15";
@@ -47,8 +47,7 @@ impl Query {
     /// Keeps to what is ours, for one lease or for any.
     #[must_use]
     pub fn ours(self, lease: Option<&str>) -> Self {
-        let wanted = labels::OURS.into_iter().chain(lease.map(|id| ("lease", id)));
-        wanted.fold(self, |query, (name, value)| query.filter(&format!("tag:{name}"), value))
+        labels::ours(lease).fold(self, |query, (name, value)| query.filter(&format!("tag:{name}"), value))
     }
 
     /// Tags these kinds of resource as they are made, so that none ever lacks them.
@@ -83,7 +82,7 @@ impl<'a> Ec2<'a> {
             context,
             region: region.clone(),
             agent: agent.clone(),
-            endpoint: match variable(context, &["AWS_ENDPOINT_URL_EC2", "AWS_ENDPOINT_URL"]) {
+            endpoint: match context.variable(&["AWS_ENDPOINT_URL_EC2", "AWS_ENDPOINT_URL"]) {
                 Some(url) => format!("{}/", url.trim_end_matches('/')),
                 None if region.starts_with("cn-") => format!("https://ec2.{region}.amazonaws.com.cn/"),
                 None => format!("https://ec2.{region}.amazonaws.com/"),

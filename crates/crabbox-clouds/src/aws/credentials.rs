@@ -16,14 +16,13 @@ use crabbox_providers::Context;
 use crabbox_wire::{FailureKind, Result};
 
 use crate::http;
-use crate::managed::variable;
 
 pub const HINT: &str = "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run `aws sso login`";
 
 pub fn load(context: Context, region: &str) -> Result<Credentials> {
     // The chain's first link, which needs no runtime.
     let [id, secret, token] =
-        ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].map(|name| variable(context, &[name]));
+        ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].map(|name| context.variable(&[name]));
     if let (Some(id), Some(secret)) = (id, secret) {
         return Ok(Credentials::new(id, secret, token.map(Into::into), None, "environment"));
     }

@@ -31,7 +31,7 @@ pub struct Launch<'a> {
 impl<'a> Launch<'a> {
     pub fn new(context: Context, plan: &'a Plan, lease: &Lease) -> Result<Self> {
         let ingress = plan.group.is_none().then(|| Ingress::wanted(context, lease)).transpose()?;
-        let host_key = Pair::generate(context)?;
+        let host_key = Pair::generate()?;
         let user_data = BASE64_STANDARD.encode(user_data::cloud_config(lease, &host_key, None)?);
         Ok(Self { plan, lease: lease.clone(), ingress, host_key, user_data })
     }

@@ -12,7 +12,6 @@ mod xml;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use crabbox_config::Config;
 use crabbox_config::keys::CAPACITY_STRATEGY;
 use crabbox_providers::{Context, Ending, Lease, Pipe, Provider};
 use crabbox_wire::Result;
@@ -89,10 +88,6 @@ impl Provider for Aws {
         });
         moves.finish(&mut lease.machine);
         Ok(launched.ok_or_else(|| moves.exhausted())??)
-    }
-
-    fn recall(&self, _: &Lease, _: &mut Config) -> Result<()> {
-        Ok(())
     }
 
     fn pipe(&self, context: Context, lease: &Lease) -> Result<Pipe> {

@@ -38,7 +38,7 @@ impl Plan {
         let mut regions = regions(config)?;
         let usable = if ami.is_some() || group.is_some() || subnet.is_some() { 1 } else { regions.len() };
         let release = if config.get(&keys::OS) == Os::Ubuntu2604 { "resolute-26.04" } else { "noble-24.04" };
-        let architecture = classes::word(candidates.architecture);
+        let architecture = candidates.architecture.word();
         let falls_back = config.get(&keys::CAPACITY_FALLBACK).to_ascii_lowercase().starts_with("on-demand");
         Ok(Self {
             candidates,

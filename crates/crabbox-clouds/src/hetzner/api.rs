@@ -9,7 +9,7 @@ use ureq::Agent;
 use ureq::http::Request;
 
 use crate::http;
-use crate::managed::{Labels, variable};
+use crate::managed::Labels;
 use crate::refusal::{Answer, Reason, Refusal, allowing, retry};
 
 const ENDPOINT: &str = "https://api.hetzner.cloud/v1";
@@ -26,11 +26,11 @@ pub struct Api<'a> {
 impl<'a> Api<'a> {
     pub fn new(context: Context<'a>) -> Result<Self> {
         let missing = || FailureKind::Credentials.because("there is no token for Hetzner").hint(TOKEN_HINT);
-        let token = variable(context, &["HCLOUD_TOKEN", "HETZNER_TOKEN"]).ok_or_else(missing)?.to_owned();
+        let token = context.variable(&["HCLOUD_TOKEN", "HETZNER_TOKEN"]).ok_or_else(missing)?.to_owned();
         if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(FailureKind::Credentials.because("the token for Hetzner is malformed").hint(TOKEN_HINT));
         }
-        let endpoint = variable(context, &["HCLOUD_ENDPOINT"]).unwrap_or(ENDPOINT).trim_end_matches('/').to_owned();
+        let endpoint = context.variable(&["HCLOUD_ENDPOINT"]).unwrap_or(ENDPOINT).trim_end_matches('/').to_owned();
         Ok(Self { context, agent: http::settings().build().into(), endpoint, token })
     }
 
@@ -66,9 +66,7 @@ impl<'a> Api<'a> {
 
     /// What is ours, for one lease or for any.
     pub fn ours<T: DeserializeOwned>(&self, kind: &str, lease: Option<&str>) -> Answer<Vec<T>> {
-        let wanted = labels::OURS.into_iter().chain(lease.map(|id| ("lease", id)));
-        let selector: Vec<_> = wanted.map(|(name, value)| format!("{name}={value}")).collect();
-        self.list(kind, &[("label_selector", &selector.join(","))])
+        self.list(kind, &[("label_selector", &labels::selector(lease))])
     }
 
     /// A server is also off just before its first start, but then an action is running.

@@ -15,7 +15,7 @@ use crate::{classes, managed, user_data};
 /// The first candidate that Hetzner has room for, running.
 pub fn launch(api: &Api, lease: &Lease, moves: &mut Moves) -> Result<Server> {
     let context = api.context;
-    let (ingress, host_key) = (Ingress::wanted(context, lease)?, Pair::generate(context)?);
+    let (ingress, host_key) = (Ingress::wanted(context, lease)?, Pair::generate()?);
     let user_data = user_data::cloud_config(lease, &host_key, guest_key(api)?.as_deref())?;
     let mut request = json!({
         "name": lease.machine.name,

@@ -6,8 +6,8 @@ mod launch;
 
 use std::ffi::OsString;
 
-use crabbox_config::keys::{self as settings, Os};
-use crabbox_config::{Config, Layer};
+use crabbox_config::Layer;
+use crabbox_config::keys as settings;
 use crabbox_providers::{Context, Ending, Lease, Pipe, Provider};
 use crabbox_wire::Result;
 
@@ -62,10 +62,6 @@ impl Provider for Hetzner {
         let made = server.map(|server| describe(&server, lease));
         moves.finish(&mut lease.machine);
         made
-    }
-
-    fn recall(&self, _: &Lease, _: &mut Config) -> Result<()> {
-        Ok(())
     }
 
     fn pipe(&self, context: Context, lease: &Lease) -> Result<Pipe> {
@@ -147,8 +143,7 @@ fn describe(server: &Server, lease: &mut Lease) {
 
 fn warn_of_other_os(context: Context) {
     let config = context.config;
-    let (os, image) = (config.get(&settings::OS), config.get(&settings::HETZNER_IMAGE));
-    let asked = if os == Os::Ubuntu2604 { "ubuntu-26.04" } else { "ubuntu-24.04" };
+    let (asked, image) = (config.get(&settings::OS).word().replace(':', "-"), config.get(&settings::HETZNER_IMAGE));
     if config.layer(&settings::OS) > Layer::Default && image != asked {
         (context.announce)(&format!("the image is {image}, not {asked}; on Hetzner, `hetzner.image` chooses it"));
     }

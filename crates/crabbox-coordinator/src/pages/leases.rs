@@ -9,9 +9,10 @@ use maud::{Markup, html};
 
 use super::layout::{self, Page, REFRESH, ROWS, choices, cut_note, figure, meter};
 use super::words::{ago, dollars, dotted, either, span};
+use crate::fleet::cost_so_far;
 use crate::http::input::Asked;
 use crate::rules::Caller;
-use crate::{App, LONGEST_LIST, cost_so_far};
+use crate::{App, LONGEST_LIST};
 
 /// With fewer seconds left, a lease stands out.
 const ENDING_SOON: f64 = 300.0;

@@ -10,6 +10,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
+use crabbox_config::is_made_of;
 use jiff::Timestamp;
 use maud::html;
 
@@ -100,8 +101,7 @@ fn form(headers: &HeaderMap, next: &str, refusal: &Refusal) -> Response {
 fn with_cookie(headers: &HeaderMap, value: &str, seconds: i64, next: &str) -> Response {
     let secure = if is_https(headers) { "; Secure" } else { "" };
     let cookie = format!("{COOKIE}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
-    let is_plain = next.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/_-.?=&%".contains(&byte));
-    let is_ours = is_plain && next.starts_with('/') && !next.contains("//");
+    let is_ours = is_made_of(next, "/_-.?=&%") && next.starts_with('/') && !next.contains("//");
     ([(header::SET_COOKIE, cookie)], Redirect::to(if is_ours { next } else { "/" })).into_response()
 }
 

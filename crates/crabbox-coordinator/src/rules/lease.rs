@@ -128,9 +128,9 @@ impl Held {
 
     /// Applies the deadlines that have passed.
     pub fn advance(&mut self, now: Timestamp) {
-        let is_idle = self.is_idle(now);
+        let is_unclaimed = self.busy_until.is_none_or(|end| end <= now);
         match self.lease.state {
-            LeaseState::Provisioning if is_idle => self.fail("the coordinator stopped while making the box", now),
+            LeaseState::Provisioning if is_unclaimed => self.fail("the coordinator stopped while making the box", now),
             // Nobody can use a box that is being made, so it cannot idle out.
             LeaseState::Provisioning if self.ttl_ends_at() <= now => self.end(LeaseState::Expired, now, now),
             LeaseState::Active if self.lease.expires_at <= now => self.end(LeaseState::Expired, now, now),
@@ -170,10 +170,6 @@ impl Held {
         self.busy_until = outcome.is_err().then(|| after(now, LONGEST_RETRY.min(2 << self.failed_deletions.min(16))));
         self.failed_deletions += u32::from(outcome.is_err());
         self.lease.cleanup_error = outcome.err().unwrap_or_default();
-    }
-
-    fn is_idle(&self, now: Timestamp) -> bool {
-        self.busy_until.is_none_or(|end| end <= now)
     }
 }
 

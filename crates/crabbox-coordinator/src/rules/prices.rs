@@ -26,11 +26,10 @@ pub struct Prices {
 impl Prices {
     /// In dollars: the operator's rate, else the provider's, a built-in one, or a high guess.
     pub fn hourly(&self, provider: &str, machine: &Machine) -> f64 {
-        let live =
-            |name| machine.details.get(name)?.parse::<f64>().ok().filter(|price| (0.0..=10_000.0).contains(price));
+        let euros = machine.details.get("hourlyEUR").and_then(|price| price.parse::<f64>().ok());
         let server_type = machine.server_type.to_lowercase();
         (self.rates.get(&format!("{provider}:{server_type}")).copied())
-            .or_else(|| live("hourlyUSD").or_else(|| Some(live("hourlyEUR")? * self.eur_to_usd)))
+            .or(euros.filter(|price| (0.0..=10_000.0).contains(price)).map(|price| price * self.eur_to_usd))
             .unwrap_or_else(|| if provider == "aws" { ec2(&server_type).unwrap_or(3.0) } else { 0.5 })
     }
 }

@@ -8,7 +8,7 @@ mod writing;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use crabbox_api::{EventQuery, EventsReply, MAX_EVENTS, Run, RunEvent, RunQuery, RunState};
+use crabbox_api::{Event, EventQuery, EventsReply, MAX_EVENTS, Run, RunEvent, RunQuery, RunState};
 use crabbox_records::sql::Sql;
 use crabbox_records::tables::{self, Stored};
 use crabbox_records::{Filter, with};
@@ -99,8 +99,8 @@ impl Coordinator {
         id: &str,
     ) -> Result<impl Stream<Item = Result<String>> + use<>> {
         let found = self.read_run(caller, id, |sql, stored| {
-            let parts = sql.integer("SELECT count(*) FROM transcripts WHERE run = ?1", with![stored.key])?;
-            Ok((Arc::new(stored), parts as u64))
+            let parts = transcript_parts(sql, &stored)?;
+            Ok((Arc::new(stored), parts))
         });
         let ((stored, parts), this) = (found.await?, self.clone());
         Ok(stream::try_unfold(0, move |after| {
@@ -129,6 +129,11 @@ fn visible(sql: &mut Sql, caller: &Caller, id: &str) -> Result<Stored> {
     if is_visible { Ok(stored) } else { Err(absent()) }
 }
 
+/// Zero unless the log came whole, at the run's end.
+fn transcript_parts(sql: &mut Sql, stored: &Stored) -> Result<u64> {
+    Ok(sql.integer("SELECT count(*) FROM transcripts WHERE run = ?1", with![stored.key])? as u64)
+}
+
 /// The text that follows part or event `after`, and the number of the last one in it.
 fn piece_of_log(sql: &mut Sql, stored: &Stored, parts: u64, after: u64) -> Result<Option<(String, u64)>> {
     if parts > 0 {
@@ -137,10 +142,5 @@ fn piece_of_log(sql: &mut Sql, stored: &Stored, parts: u64, after: u64) -> Resul
     }
     let limit = MAX_EVENTS.min(stored.run.event_count.saturating_sub(after) as usize);
     let events = stored.events_within(sql, after, limit, PAGE_BYTES)?;
-    let text = events.iter().map(|event| match &*event.kind {
-        "stdout" | "stderr" => event.data.clone(),
-        "output.truncated" if !event.message.is_empty() => format!("\n{}\n", event.message),
-        _ => String::new(),
-    });
-    Ok(events.last().map(|last| (text.collect(), last.seq)))
+    Ok(events.last().map(|last| (events.iter().map(Event::log_text).collect(), last.seq)))
 }

@@ -21,7 +21,7 @@ pub struct Outline {
 impl Coordinator {
     pub async fn outline(&self, caller: &Caller, id: &str) -> Result<Outline> {
         let outline = self.read_run(caller, id, |sql, stored| {
-            let parts = sql.integer("SELECT count(*) FROM transcripts WHERE run = ?1", with![stored.key])?;
+            let parts = super::transcript_parts(sql, &stored)?;
             let steps = sql.records(STEPS, with![stored.key, MAX_EVENTS])?;
             Ok(Outline { run: stored.run, steps, has_transcript: parts > 0 })
         });

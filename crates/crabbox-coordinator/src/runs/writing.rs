@@ -1,6 +1,6 @@
 //! Recording runs: by uploads that can be repeated, or by one request for each step.
 
-use crabbox_api::{Event, Finish, MAX_EVENTS, Run, RunEvent, RunState, Telemetry, Upload, Uploaded};
+use crabbox_api::{Event, Finish, MAX_EVENTS, Run, RunEvent, RunState, Telemetry, Upload, Uploaded, log_chunks};
 use crabbox_records::sql::Sql;
 use crabbox_records::tables::Stored;
 use crabbox_records::{MAX_LOG_BYTES, with};
@@ -12,7 +12,6 @@ use super::visible;
 use crate::rules::{Caller, after, check_telemetry};
 use crate::{Coordinator, Refusal, Result, text};
 
-const PART_BYTES: usize = 64 << 10;
 const MOST_SAMPLES: usize = 60;
 
 impl Coordinator {
@@ -69,7 +68,7 @@ impl Coordinator {
             append(sql, stored, &mut events)?;
             let ([event], run) = (events, &mut stored.run);
             if run.state == RunState::Running {
-                run.log_bytes += event.data.len() as u64;
+                run.log_bytes = run.log_bytes.saturating_add(event.data.len() as u64);
                 let fields = [
                     &mut run.lease_id,
                     &mut run.slug,
@@ -208,13 +207,10 @@ fn append(sql: &mut Sql, stored: &mut Stored, events: &mut [Event]) -> Result<()
     Ok(stored.add_events(sql, events)?)
 }
 
-fn save_transcript(sql: &mut Sql, stored: &mut Stored, mut rest: &str) -> Result<()> {
-    let mut part = 0_u64;
-    while !rest.is_empty() {
-        let text;
-        (text, rest) = rest.split_at(rest.floor_char_boundary(PART_BYTES));
+fn save_transcript(sql: &mut Sql, stored: &mut Stored, log: &str) -> Result<()> {
+    for (text, part) in log_chunks(log).zip(1_u64..) {
         let body = serde_json::to_string(text)?;
-        (part, stored.bytes) = (part + 1, stored.bytes + body.len() as u64);
+        stored.bytes += body.len() as u64;
         sql.execute(
             "INSERT INTO transcripts VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
             with![stored.key, part, &body],

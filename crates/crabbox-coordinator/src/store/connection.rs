@@ -1,13 +1,13 @@
 //! Reaching either kind of database, again if need be.
 
-use std::fs::{File, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crabbox_records::sql::{Postgres, Sql};
 use crabbox_records::{Error, Result};
+use crabbox_tree::sys;
 use crabbox_wire::{Failure, FailureKind};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -29,11 +29,8 @@ impl Database {
             return Ok(Self::Postgres(Postgres::at(url).map_err(bad)?.into()));
         }
         let open = |path: &Path| {
-            let options = OpenOptions::new().append(true).create(true).mode(0o600).clone();
-            std::fs::create_dir_all(folder).and_then(|()| options.open(path)).map_err(|error| {
-                let failure = FailureKind::Usage.because(format!("cannot write {}: {error}", path.display()));
-                failure.hint("choose another folder with --data")
-            })
+            sys::append_private(path)
+                .map_err(|error| FailureKind::Usage.because(error).hint("choose another folder with --data"))
         };
         let (path, lock) = (folder.join("coordinator.sqlite"), open(&folder.join("lock"))?);
         lock.try_lock().map_err(|_| {

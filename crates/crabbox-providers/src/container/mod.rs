@@ -89,9 +89,7 @@ impl Provider for LocalContainer {
 
     fn pipe(&self, _: Context, lease: &Lease) -> Result<Pipe> {
         // Podman would otherwise take the bytes of Ctrl-P Ctrl-Q, anywhere in the stream, as an order to hang up.
-        let route = exec(lease, "--detach-keys=");
-        let (work_root, host) = (lease.work_root.clone(), lease.address.host.clone());
-        Ok(Pipe::Shell { routes: vec![route], work_root, host, is_login: false })
+        Ok(Pipe::to(lease, vec![exec(lease, "--detach-keys=")], false))
     }
 
     fn restore(&self, context: Context, lease: &Lease) -> Result<bool> {

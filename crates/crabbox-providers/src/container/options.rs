@@ -1,12 +1,10 @@
 //! The settings of a container, as the arguments of `run`.
 
-use std::ffi::OsStr;
-
 use crabbox_config::{Config, keys};
 use crabbox_wire::{FailureKind, Result};
 
 use super::runtime::Runtime;
-use crate::settings::{self, bad, word};
+use crate::settings::{self, bad};
 use crate::{Context, Lease, labels, watchdog};
 
 const DOCKER_SOCKET: &str = "/var/run/docker.sock";
@@ -36,10 +34,7 @@ pub fn run(runtime: &Runtime, lease: &Lease) -> Result<Vec<String>> {
         ("name", Some(lease.machine.name.clone())),
         ("entrypoint", Some("sh".into())),
         ("stop-timeout", Some("0".into())),
-        (
-            "platform",
-            config.origin(&keys::ARCHITECTURE).map(|_| format!("linux/{}", word(config, &keys::ARCHITECTURE))),
-        ),
+        ("platform", settings::architecture(config).map(|name| format!("linux/{name}"))),
         ("user", config.get(&keys::CONTAINER_USER)),
         ("cpus", config.get(&keys::CONTAINER_CPUS)),
         ("memory", config.get(&keys::CONTAINER_MEMORY)),
@@ -71,7 +66,7 @@ fn volume(context: Context, written: &str) -> String {
 }
 
 fn socket(runtime: &Runtime) -> Result<String> {
-    let named = runtime.context.variables.get(OsStr::new("DOCKER_HOST")).and_then(|host| host.to_str());
+    let named = runtime.context.variable(&["DOCKER_HOST"]);
     // On macOS the engine runs in a virtual machine, where its socket has the usual path.
     let address = match named.filter(|host| host.starts_with("unix://") && cfg!(target_os = "linux")) {
         Some(address) => address.into(),

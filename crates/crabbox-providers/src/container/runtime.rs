@@ -73,7 +73,7 @@ impl<'a> Runtime<'a> {
 
     /// The ids of the containers that carry our labels, for one lease or for all.
     pub fn ours(&self, lease: Option<&Lease>) -> Result<Vec<String>> {
-        let wanted = labels::OURS.into_iter().chain(lease.map(|lease| ("lease", &*lease.id)));
+        let wanted = labels::ours(lease.map(|lease| &*lease.id));
         let filters = wanted.map(|(name, value)| format!("--filter=label={name}={value}"));
         let call = self.call(["ps", "--all", "--quiet"].map(String::from).into_iter().chain(filters));
         let list = || {

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crabbox_config::{Config, Field, Scalar, keys};
+use crabbox_config::{Config, Field, keys};
 use crabbox_wire::Result;
 use serde_json::{Value, json};
 
-use crate::settings::{self, word};
-use crate::{Lease, labels, watchdog};
+use crate::{Lease, labels, settings, watchdog};
 
 pub const CONTAINER: &str = "box";
 
@@ -40,7 +39,7 @@ pub fn describe(config: &Config, lease: &Lease) -> Result<Value> {
     let container = json!({
         "name": CONTAINER,
         "image": settings::image(config, &keys::KUBERNETES_IMAGE)?,
-        "imagePullPolicy": config.get(&keys::KUBERNETES_PULL_POLICY).map(|policy| policy.show()),
+        "imagePullPolicy": config.get(&keys::KUBERNETES_PULL_POLICY).map(|policy| policy.word()),
         // The kubelet expands `$(NAME)`, and reads `$$` as `$`.
         "command": ["sh", "-c", script.replace('$', "$$")],
         "resources": { "requests": resources(config), "limits": resources(config) },
@@ -93,8 +92,7 @@ fn resources(config: &Config) -> BTreeMap<&'static str, String> {
 fn node_selector(config: &Config) -> BTreeMap<String, String> {
     let mut selector = BTreeMap::from([("kubernetes.io/os".to_owned(), "linux".to_owned())]);
     selector.extend(config.get(&keys::KUBERNETES_NODE_SELECTOR).into_iter().map(|Field(name, value)| (name, value)));
-    let architecture = config.origin(&keys::ARCHITECTURE).map(|_| word(config, &keys::ARCHITECTURE));
-    selector.extend(architecture.map(|name| ("kubernetes.io/arch".into(), name)));
+    selector.extend(settings::architecture(config).map(|name| ("kubernetes.io/arch".into(), name.into())));
     selector.extend(node_type(config).map(|name| ("node.kubernetes.io/instance-type".into(), name)));
     selector
 }

@@ -69,8 +69,7 @@ impl<'a> Kubectl<'a> {
 
 /// Selects what carries our labels, for one lease or for all.
 pub fn ours(lease: Option<&Lease>) -> String {
-    let wanted = labels::OURS.into_iter().chain(lease.map(|lease| ("lease", &*lease.id)));
-    format!("--selector={}", Vec::from_iter(wanted.map(|(name, value)| format!("{name}={value}"))).join(","))
+    format!("--selector={}", labels::selector(lease.map(|lease| &*lease.id)))
 }
 
 fn failure(why: String) -> Failure {

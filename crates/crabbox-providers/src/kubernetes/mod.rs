@@ -78,8 +78,7 @@ impl Provider for Kubernetes {
     }
 
     fn pipe(&self, context: Context, lease: &Lease) -> Result<Pipe> {
-        let (work_root, host) = (lease.work_root.clone(), lease.address.host.clone());
-        Ok(Pipe::Shell { routes: vec![exec(context, lease, "-i")], work_root, host, is_login: false })
+        Ok(Pipe::to(lease, vec![exec(context, lease, "-i")], false))
     }
 
     fn restore(&self, context: Context, lease: &Lease) -> Result<bool> {

@@ -16,6 +16,8 @@ use serde::de::DeserializeOwned;
 pub use self::postgres::Postgres;
 use crate::{Error, Result};
 
+const VERSIONS: &str = "CREATE TABLE IF NOT EXISTS versions (name TEXT PRIMARY KEY, version INTEGER NOT NULL)";
+
 /// A null keeps its type, since PostgreSQL needs to be told it.
 #[derive(Clone, Copy, Debug)]
 pub enum Parameter<'a> {
@@ -77,8 +79,10 @@ trait Backend: Send {
     fn query(&mut self, statement: &str, parameters: &[Parameter]) -> Result<Vec<Row>>;
     fn script(&mut self, statements: &str) -> Result<()>;
     fn begin(&mut self, lane: u8) -> Result<()>;
-    fn version(&mut self, schema: &str) -> Result<usize>;
-    fn upgrade(&mut self, schema: &str, steps: &[&str], version: usize) -> Result<()>;
+    /// Runs statements that make or change tables.
+    fn define(&mut self, statements: &str) -> Result<()>;
+    /// A query that gives a row if there is a table `versions`.
+    fn has_versions(&self) -> &'static str;
 
     fn notify(&mut self, _message: &str) -> Result<()> {
         Ok(())
@@ -143,14 +147,23 @@ impl Sql {
     }
 
     pub fn migrate(&mut self, &Schema { name, migrations }: &Schema) -> Result<()> {
-        if self.0.version(name)? == migrations.len() {
+        if self.version(name)? == migrations.len() {
             return Ok(());
         }
         self.transaction(0, |sql| {
-            let version = sql.0.version(name)?;
+            let version = sql.version(name)?;
             let steps = migrations.get(version..).ok_or(Error::TooNew(version as u32))?;
-            sql.0.upgrade(name, steps, migrations.len())
+            steps.iter().chain([&VERSIONS]).try_for_each(|step| sql.0.define(step))?;
+            let note = "INSERT INTO versions VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET version = ?2";
+            sql.execute(note, with![name, migrations.len()])
         })
+    }
+
+    fn version(&mut self, schema: &str) -> Result<usize> {
+        if self.query(self.0.has_versions(), &[])?.is_empty() {
+            return Ok(0);
+        }
+        Ok(self.integer("SELECT version FROM versions WHERE name = ?1", with![schema])? as usize)
     }
 }
 
@@ -168,16 +181,4 @@ pub fn all_of<'a>(limit: usize, tests: &[(&str, Option<&'a str>)]) -> (String, V
         }
     }
     (condition, values)
-}
-
-const VERSIONS: &str = "CREATE TABLE IF NOT EXISTS versions (name TEXT PRIMARY KEY, version INTEGER NOT NULL)";
-const GET_VERSION: &str = "SELECT version FROM versions WHERE name = ?1";
-const SET_VERSION: &str = "INSERT INTO versions VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET version = ?2";
-
-/// The version in the table `versions`, where `has_table` is a query that finds that table.
-fn listed_version(backend: &mut impl Backend, has_table: &str, schema: &str) -> Result<usize> {
-    if backend.query(has_table, &[])?.is_empty() {
-        return Ok(0);
-    }
-    Ok(backend.query(GET_VERSION, with![schema])?.first().map_or(0, |row| row.integer(0) as usize))
 }

@@ -9,7 +9,7 @@ use rustls::ClientConfig;
 use rustls_platform_verifier::ConfigVerifierExt;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Backend, Cell, Parameter, Row, SET_VERSION, Sql, VERSIONS, listed_version};
+use super::{Backend, Cell, Parameter, Row, Sql};
 use crate::{Error, Result, with};
 
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -119,16 +119,12 @@ impl Backend for Session {
         self.script(&format!("BEGIN; SELECT pg_advisory_xact_lock({LOCKS}, {lane})"))
     }
 
-    fn version(&mut self, schema: &str) -> Result<usize> {
-        let has_table = "SELECT 1 FROM pg_tables WHERE tablename = 'versions' AND schemaname = current_schema()";
-        listed_version(self, has_table, schema)
+    fn define(&mut self, statements: &str) -> Result<()> {
+        self.script(&DIALECT.iter().fold(statements.to_owned(), |text, (theirs, ours)| text.replace(theirs, ours)))
     }
 
-    fn upgrade(&mut self, schema: &str, steps: &[&str], version: usize) -> Result<()> {
-        for &step in steps.iter().chain([&VERSIONS]) {
-            self.script(&DIALECT.iter().fold(step.to_owned(), |step, (theirs, ours)| step.replace(theirs, ours)))?;
-        }
-        self.query(SET_VERSION, with![schema, version]).map(drop)
+    fn has_versions(&self) -> &'static str {
+        "SELECT 1 FROM pg_tables WHERE tablename = 'versions' AND schemaname = current_schema()"
     }
 
     fn notify(&mut self, message: &str) -> Result<()> {

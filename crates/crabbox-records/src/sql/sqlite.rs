@@ -4,8 +4,8 @@ use std::time::Duration;
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
-use super::{Backend, Cell, Parameter, Row, SET_VERSION, VERSIONS, listed_version};
-use crate::{Result, tables, with};
+use super::{Backend, Cell, Parameter, Row};
+use crate::Result;
 
 /// More than there are statements.
 const CACHED_STATEMENTS: usize = 256;
@@ -48,20 +48,11 @@ impl Backend for Connection {
         self.script("BEGIN IMMEDIATE")
     }
 
-    /// That of the runs is in the file's header, where reading it costs nothing.
-    fn version(&mut self, schema: &str) -> Result<usize> {
-        if schema == tables::SCHEMA.name {
-            return Ok(self.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize);
-        }
-        listed_version(self, "SELECT 1 FROM sqlite_schema WHERE name = 'versions'", schema)
+    fn define(&mut self, statements: &str) -> Result<()> {
+        self.script(statements)
     }
 
-    fn upgrade(&mut self, schema: &str, steps: &[&str], version: usize) -> Result<()> {
-        steps.iter().try_for_each(|step| self.script(step))?;
-        if schema == tables::SCHEMA.name {
-            return Ok(self.pragma_update(None, "user_version", version as u32)?);
-        }
-        self.script(VERSIONS)?;
-        self.query(SET_VERSION, with![schema, version]).map(drop)
+    fn has_versions(&self) -> &'static str {
+        "SELECT 1 FROM sqlite_schema WHERE name = 'versions'"
     }
 }

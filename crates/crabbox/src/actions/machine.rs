@@ -1,6 +1,7 @@
 //! What steps need of a box besides a process: hashes of its files, their actions, and a node.
 
 use std::collections::BTreeMap;
+use std::io::{self, Read};
 
 use crabbox_actions::{Ended, Process, Remote};
 use crabbox_tree::RelPath;
@@ -43,13 +44,14 @@ impl crabbox_actions::Machine for Machine<'_, '_> {
         let found = found.filter(|file| file.globs.last().and_then(|&last| includes.get(last)) == Some(&true));
         let (paths, mut all) = (Vec::from_iter(found.map(|file| file.path)), Sha256::new());
         self.visit.loan()?.fetch_all(&paths, |path, content| {
-            let mut one = Sha256::new();
-            let copied = content.map(|(_, bytes)| std::io::copy(bytes, &mut one)).transpose();
-            copied.map_err(|error| FailureKind::Remote.because(format!("cannot hash {path}: {error}")))?;
-            all.update(one.finalize());
+            let one = match content {
+                Some((_, bytes)) => sha256(bytes),
+                None => sha256(io::empty()),
+            };
+            all.update(one.map_err(|error| FailureKind::Remote.because(format!("cannot hash {path}: {error}")))?);
             Ok(())
         })?;
-        Ok(if paths.is_empty() { String::new() } else { node::hex(&all.finalize()) })
+        Ok(if paths.is_empty() { String::new() } else { hex::encode(all.finalize()) })
     }
 
     fn place(&mut self, remote: &Remote) -> Result<String> {
@@ -94,4 +96,13 @@ impl Visit<'_> {
         let found = said.split_once(' ').filter(|(version, _)| version.parse().is_ok_and(|it: u32| it >= major));
         Ok(found.map(|(_, path)| path.into()))
     }
+}
+
+fn sha256(mut content: impl Read) -> io::Result<[u8; 32]> {
+    let (mut hash, mut piece) = (Sha256::new(), Vec::new());
+    while content.by_ref().take(64 << 10).read_to_end(&mut piece)? > 0 {
+        hash.update(&piece);
+        piece.clear();
+    }
+    Ok(hash.finalize().into())
 }

@@ -44,10 +44,6 @@ pub fn arch(site: &Site) -> String {
     site.arch.replace("x86_64", "x64").replace("aarch64", "arm64")
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 fn fetch_unless_interrupted(folder: String, ending: String, interrupts: &Interrupts) -> Result<Vec<u8>, String> {
     let (fetched, first) = mpsc::channel();
     let interrupted = fetched.clone();
@@ -68,6 +64,6 @@ fn fetch(folder: &str, ending: &str) -> Result<Vec<u8>, String> {
     let mut listed = sums.lines().filter_map(|line| line.split_once(' ').map(|(sum, name)| (sum, name.trim())));
     let (sum, name) = listed.find(|(_, name)| name.ends_with(ending)).ok_or(format!("it lists no *{ending}"))?;
     let archive = get(name)?;
-    let is_sound = hex(&Sha256::digest(&archive)).eq_ignore_ascii_case(sum);
+    let is_sound = hex::encode(Sha256::digest(&archive)).eq_ignore_ascii_case(sum);
     is_sound.then_some(archive).ok_or(format!("{name} does not match its checksum"))
 }

@@ -5,10 +5,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crabbox_actions::{Ended, Process, quote};
+use crabbox_actions::{Ended, Process};
 use crabbox_agent::supervisor::Launch;
 use crabbox_client::{Exit, Follow, Forwards, Interrupts, Loan, Notice, SIGTERM};
 use crabbox_config::is_variable_name;
+use crabbox_config::quote;
 use crabbox_wire::{FailureKind, Program, Result, Stream, Viewer};
 
 use crate::lease::{Held, Whereabouts};

@@ -80,6 +80,9 @@ fn a_run_can_be_recorded_step_by_step(database: Database) {
     assert!(alice.get(&path("/logs")).text == chunks[2..].concat());
     assert_eq!(alice.post(&path("/finish"), json!({"exitCode": 0})).is(200)["run"], run);
     assert_eq!(alice.post(&path("/events"), json!({"type": "lease.released"})).is(201)["event"]["seq"], 3);
+
+    upload(&alice, &run_id(1), json!({"logBytes": u64::MAX}), json!([])).is(200);
+    alice.post(&format!("/v1/runs/{}/events", run_id(1)), json!({"type": "stdout", "data": "more"})).is(201);
 }
 
 fn the_oldest_runs_make_room(database: Database) {

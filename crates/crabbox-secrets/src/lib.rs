@@ -1,4 +1,12 @@
 //! Keeps given values out of text, however the text is cut into chunks.
+//!
+//! ```
+//! use crabbox_secrets::{Masker, Secrets};
+//!
+//! let (secrets, mut masker) = (Secrets::new([b"sesame".to_vec()]), Masker::default());
+//! assert_eq!(masker.push(&secrets, b"open ses", false), b"open ");
+//! assert_eq!(masker.push(&secrets, b"ame!", true), b"***!");
+//! ```
 
 use memchr::memmem;
 
@@ -9,7 +17,17 @@ pub struct Secrets(Vec<Vec<u8>>);
 
 impl Secrets {
     pub fn new(values: impl IntoIterator<Item = Vec<u8>>) -> Self {
-        Self(values.into_iter().filter(|value| !value.is_empty()).collect())
+        let mut secrets = Self::default();
+        secrets.extend(values);
+        secrets
+    }
+
+    pub fn extend(&mut self, values: impl IntoIterator<Item = Vec<u8>>) {
+        self.0.extend(values.into_iter().filter(|value| !value.is_empty()));
+    }
+
+    pub fn are_in(&self, text: &str) -> bool {
+        self.0.iter().any(|secret| memmem::find(text.as_bytes(), secret).is_some())
     }
 
     pub fn mask(&self, text: &str) -> String {
@@ -43,7 +61,7 @@ impl Secrets {
 
 /// The state of masking one stream.
 #[derive(Default)]
-pub(crate) struct Masker {
+pub struct Masker {
     held: Vec<u8>,
     /// How many of the next bytes belong to a secret that began earlier.
     covered: usize,
