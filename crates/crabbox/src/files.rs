@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use crabbox_tree::{Context, sys};
 use crabbox_wire::{Failure, FailureKind, Result};
+use sha2::{Digest as _, Sha256};
 
 /// The last file that [`replace`] began.
 static DRAFT: Mutex<Option<PathBuf>> = Mutex::new(None);
@@ -140,4 +141,13 @@ pub fn is_special(path: &Path) -> bool {
 fn make_parent(path: &Path) -> Result<&Path> {
     let folder = path.parent().ok_or_else(|| cannot_write(path, "it is a folder"))?;
     sys::make_private(folder).map(|()| folder).map_err(|error| FailureKind::Usage.because(error))
+}
+
+pub fn sha256(mut content: impl Read) -> io::Result<[u8; 32]> {
+    let (mut hash, mut piece) = (Sha256::new(), Vec::new());
+    while content.by_ref().take(64 << 10).read_to_end(&mut piece)? > 0 {
+        hash.update(&piece);
+        piece.clear();
+    }
+    Ok(hash.finalize().into())
 }

@@ -1,7 +1,7 @@
 //! What steps need of a box besides a process: hashes of its files, their actions, and a node.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::io;
 
 use crabbox_actions::{Ended, Process, Remote};
 use crabbox_tree::RelPath;
@@ -11,6 +11,7 @@ use sha2::{Digest as _, Sha256};
 use super::library::{Files, Library};
 use super::visit::Visit;
 use super::{globs, node};
+use crate::files::sha256;
 
 /// A visit, as the steps of a workflow see it.
 pub struct Machine<'v, 'a> {
@@ -96,13 +97,4 @@ impl Visit<'_> {
         let found = said.split_once(' ').filter(|(version, _)| version.parse().is_ok_and(|it: u32| it >= major));
         Ok(found.map(|(_, path)| path.into()))
     }
-}
-
-fn sha256(mut content: impl Read) -> io::Result<[u8; 32]> {
-    let (mut hash, mut piece) = (Sha256::new(), Vec::new());
-    while content.by_ref().take(64 << 10).read_to_end(&mut piece)? > 0 {
-        hash.update(&piece);
-        piece.clear();
-    }
-    Ok(hash.finalize().into())
 }

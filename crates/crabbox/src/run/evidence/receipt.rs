@@ -1,7 +1,7 @@
 //! The signed statement of what ran, on which tree, and what came of it.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use crabbox_evidence::Signer;
@@ -73,7 +73,7 @@ impl Harvest<'_> {
             "startedAt": run.started_at,
             "signedAt": jiff::Timestamp::now(),
             "fingerprint": self.tree.map(|tree| tree.to_string()),
-            "logSha256": format!("{:x}", Sha256::digest(recorder.log().text())),
+            "logSha256": hex::encode(Sha256::digest(recorder.log().text())),
             "results": run.results,
             "files": files.map(|path| describe(path, &self.plan.home)).collect::<Result<Vec<_>>>()?,
         }));
@@ -84,10 +84,9 @@ impl Harvest<'_> {
 }
 
 fn describe(path: &Path, home: &Path) -> Result<Value> {
-    let mut hash = Sha256::new();
-    File::open(path)
-        .and_then(|mut file| io::copy(&mut file, &mut hash))
+    let hash = File::open(path)
+        .and_then(files::sha256)
         .map_err(|error| FailureKind::Usage.because(format!("cannot read {}: {error}", path.display())))?;
     let name = path.strip_prefix(home).unwrap_or(path).to_string_lossy();
-    Ok(json!({ "path": name, "sha256": format!("{:x}", hash.finalize()) }))
+    Ok(json!({ "path": name, "sha256": hex::encode(hash) }))
 }
