@@ -62,6 +62,8 @@ impl Tunnels {
         if sys::locked(&self.open).len() >= MOST {
             return (self.send)(id, Packet::Reset);
         }
+        // Not sooner, or the command would inherit the higher limit.
+        sys::allow_many_files();
         sys::locked(&self.open).insert(id, End { data, credit });
         let (send, open) = (self.send.clone(), self.open.clone());
         thread::spawn(move || {

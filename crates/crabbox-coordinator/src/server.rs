@@ -16,6 +16,8 @@ const SWEEP: Duration = Duration::from_secs(1);
 const GRACE: Duration = Duration::from_secs(25);
 /// Calls to providers at once. Others wait their turn.
 const PROVIDER_THREADS: usize = 64;
+/// Where the system allows it: every WebSocket, and several requests beside each.
+const FILES: u64 = 65_536;
 
 /// Serves until SIGTERM or SIGINT. `ready` hears the address once requests will be answered.
 pub fn serve(listen: &str, settings: Settings, clouds: Clouds, ready: impl FnOnce(SocketAddr)) -> Result<()> {
@@ -25,6 +27,7 @@ pub fn serve(listen: &str, settings: Settings, clouds: Clouds, ready: impl FnOnc
         tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).log_internal_errors(false);
     let _ = tracing_subscriber::registry().with(lines.with_writer(std::io::stderr)).with(ours).try_init();
     crabbox_tree::sys::allow_many_files();
+    crabbox_tree::sys::allow_files(FILES);
 
     let app = Arc::new(Coordinator::open(settings, clouds)?);
     let listener = TcpListener::bind(listen).map_err(|error| {

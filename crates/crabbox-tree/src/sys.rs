@@ -101,10 +101,15 @@ pub fn widen_pipe(pipe: BorrowedFd) {
 
 /// Raises the limit on open files as far as allowed: a parallel scan holds a handle for each level and thread.
 pub fn allow_many_files() {
+    // macOS refuses more than this.
+    allow_files(10_240);
+}
+
+/// Raises that limit to `wanted`, or as near as allowed.
+pub fn allow_files(wanted: u64) {
     use rustix::process::{Resource, getrlimit, setrlimit};
     let mut limit = getrlimit(Resource::Nofile);
-    // macOS refuses more than this.
-    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(wanted);
     limit.current = limit.current.map(|current| current.max(wanted));
     let _ = setrlimit(Resource::Nofile, limit);
 }

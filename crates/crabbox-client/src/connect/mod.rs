@@ -61,9 +61,11 @@ impl Connection {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let mut child = spawn_detached(&mut command).map_err(|error| {
-            FailureKind::Unreachable
-                .because(format!("cannot start {}: {error}", words[0].display()))
-                .hint("check that it is installed and on PATH")
+            let hint = match rustix::io::Errno::from_io_error(&error) {
+                Some(rustix::io::Errno::MFILE) => "raise `ulimit -n`, or run fewer shards",
+                _ => "check that it is installed and on PATH",
+            };
+            FailureKind::Unreachable.because(format!("cannot start {}: {error}", words[0].display())).hint(hint)
         })?;
         let ends = [child.stdin.take().map(OwnedFd::from), child.stdout.take().map(OwnedFd::from)];
         let [mut to_box, from_box] = ends.map(|end| File::from(end.expect("it is piped")));

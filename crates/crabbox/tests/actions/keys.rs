@@ -148,8 +148,9 @@ fn the_first_shard_to_hydrate_has_the_tool_cache_to_itself(mode: Mode) {
     );
     let (bed, app) = with_steps(mode, &steps);
     let shards = app.spawn(&["shard", "--count", "3", "--", "true"]);
-    shards.await_repeats("waiting for the hydration of another workspace", 2);
+    wait_until("one of them hydrates", || hydrations(&bed) > 0);
     app.run(&["--wait-timeout", "1s"], "true").fails(7, &["still being hydrated"]);
+    assert_eq!(hydrations(&bed), 1);
     bed.box_home().write("go", "");
     shards.finish().succeeds();
     assert_eq!(hydrations(&bed), 3);

@@ -70,3 +70,18 @@ fn a_port_that_is_taken_or_malformed_starts_nothing() {
         app.run(&["--forward", ports], "echo started").fails(2, &["port"]).prints("");
     }
 }
+
+#[test]
+fn a_low_limit_on_open_files_does_not_bound_the_connections() {
+    let ((_bed, app), near) = (Mode::Local.app(), listen().1);
+    let run = format!("crabbox run --forward {near}:{} -- sh -c 'echo limit $(ulimit -Sn); cat'", echo_server());
+    let running = app.spawn_sh(&format!("ulimit -Sn 128; {run}"));
+    running.await_output("limit 128");
+    let echoed = |_| {
+        let mut stream = TcpStream::connect(("127.0.0.1", near)).unwrap();
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+        stream.write_all(b"x").and_then(|()| stream.read_exact(&mut [0])).map(|()| stream).unwrap()
+    };
+    drop(Vec::from_iter((0..130).map(echoed)));
+    running.finish().succeeds();
+}
