@@ -1,8 +1,10 @@
-//! The files of the checkout that a set-up's scripts name, so that a change to one makes the set-up stale.
+//! The scripts of the checkout that a set-up's steps call, so that a change to one makes the set-up stale.
 //!
-//! Shell cannot be read without running it, so any word that leads to a file counts. One too many only costs a hydration.
+//! Shell cannot be read without running it, so any word that leads to a script counts. One too many costs a hydration.
 
 use std::collections::BTreeSet;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::read_local;
@@ -13,6 +15,8 @@ const IMPLIED: [(&[&str], &[&str]); 3] = [
     (&["just"], &["justfile", "Justfile"]),
     (&["npm", "pnpm", "yarn", "bun"], &["package.json"]),
 ];
+/// Of files that are scripts even if they are not executable. So is one with no extension, such as `Makefile`.
+const EXTENSIONS: [&str; 12] = ["sh", "bash", "zsh", "ps1", "py", "rb", "pl", "js", "cjs", "mjs", "ts", "mk"];
 /// The word after one of these is a folder that later words may start from.
 const ENTERS: [&str; 3] = ["cd", "pushd", "-C"];
 /// Symlinks can make any number of ways to one folder.
@@ -33,7 +37,7 @@ pub fn files(root: &Path, scripts: &[[String; 2]]) -> Vec<String> {
             names.insert(word);
             names.extend(IMPLIED.iter().filter(|(programs, _)| programs.contains(&word)).flat_map(|(_, files)| *files));
         }
-        for file in names.iter().flat_map(|name| find(root, &folders, name, Path::is_file)) {
+        for file in names.iter().flat_map(|name| find(root, &folders, name, is_script)) {
             let name = file.to_string_lossy().into_owned();
             let is_new = read.insert(root.join(&file).canonicalize().ok());
             let text = is_new.then(|| read_local(root, &name).ok().flatten()).flatten();
@@ -64,6 +68,12 @@ fn find(root: &Path, folders: &BTreeSet<PathBuf>, word: &str, is_wanted: fn(&Pat
         parts.clone().all(|part| part != Component::ParentDir).then(|| parts.collect())
     };
     paths.filter(|path| is_wanted(&root.join(path))).flat_map(|path| [plain(&path), target(&path)]).flatten().collect()
+}
+
+fn is_script(path: &Path) -> bool {
+    let is_named_so = path.extension().is_none_or(|extension| EXTENSIONS.iter().any(|known| extension == *known));
+    let is_runnable = |data: Metadata| data.is_file() && (is_named_so || data.mode() & 0o100 != 0);
+    path.metadata().is_ok_and(is_runnable) || path.ends_with("package.json") && path.is_file()
 }
 
 fn is_shell(name: &str, text: &str) -> bool {

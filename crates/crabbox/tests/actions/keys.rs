@@ -119,13 +119,13 @@ fn watch_and_shard_hydrate_by_themselves() {
 fn the_scripts_that_steps_call_count() {
     let steps = format!(
         "- run: {COUNT}; sh \"$GITHUB_WORKSPACE/ci/setup.sh\" src\n- run: cd inner; ./prepare\n  working-directory: web\n\
-         - run: command -v make || true"
+         - run: command -v make || cat a.txt"
     );
     let (bed, app) = with_steps(Mode::Local, &steps);
-    app.write("ci/setup.sh", ". \"$(dirname \"$0\")/lib.sh\"\n# a.txt\n");
+    app.write("ci/setup.sh", ". \"$(dirname \"$0\")/lib.sh\"\n# other.sh\n");
     app.write("ci/lib.sh", "true\n");
     app.write("web/inner/prepare", "#!/bin/sh\n");
-    app.sh("chmod +x web/inner/prepare; put Makefile");
+    app.sh("chmod +x web/inner/prepare; put Makefile ci/other.sh");
     let mut expected = 1;
     app.output("true");
     let counting = ["ci/setup.sh", "ci/lib.sh", "web/inner/prepare", "Makefile"];
