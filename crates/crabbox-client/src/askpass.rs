@@ -38,6 +38,8 @@ pub fn answer(arguments: &[OsString]) -> Option<io::Result<()>> {
 fn ask(prompt: &str, terminal: &OsStr) -> io::Result<()> {
     let mut terminal =
         File::from(rustix::fs::open(terminal, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?);
+    // Several boxes may be connected to at once. Where a terminal cannot be locked, their prompts overlap.
+    let _ = terminal.lock();
     let kind = std::env::var("SSH_ASKPASS_PROMPT").unwrap_or_default();
     if kind == "none" {
         return writeln!(terminal, "{prompt}");

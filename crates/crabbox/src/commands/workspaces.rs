@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use crabbox_client::{Job, Loan};
 use crabbox_config::format_duration;
-use crabbox_providers::Ending;
+use crabbox_providers::{Ending, Pipe};
 use crabbox_source::human_bytes;
 use crabbox_wire::{FailureKind, Request, Result, WorkspaceUse};
 use serde_json::{Value, json};
@@ -18,6 +18,8 @@ use crate::args::BoxFlags;
 use crate::lease::Held;
 use crate::{output, providers, team};
 
+/// Each takes a few descriptors, of which macOS allows 256.
+const BOXES_AT_ONCE: usize = 16;
 const LONG_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(Args)]
@@ -54,18 +56,22 @@ pub fn list(app: App, args: &ListArgs) -> Result<()> {
         leases.iter_mut().filter(|held| held.is_recorded).try_for_each(refresh)?;
     }
     leases.retain(|held| args.all || state(held) != "expired");
-    let mut boxes = HashMap::new();
-    let (mut rows, mut lines) = (Vec::new(), Vec::new());
+    let (mut shown, mut boxes) = (Vec::new(), HashMap::new());
     for held in &leases {
         // Other clients' boxes and those that have ended are not there to be asked.
         let is_open = !held.is_made() || (held.is_recorded && state(held) == "active");
         let pipe = is_open.then(|| held.target()).transpose()?.map(|target| target.pipe);
         let is_leased = held.is_recorded || held.is_made();
-        if !is_leased && boxes.contains_key(&pipe) {
-            continue;
+        if is_leased || !pipe.as_ref().is_some_and(|pipe| boxes.contains_key(pipe)) {
+            if let Some(pipe) = &pipe {
+                boxes.entry(pipe.clone()).or_insert(held);
+            }
+            shown.push((held, is_leased, pipe));
         }
-        let ask = || is_open.then(|| held.ask(Loan::workspaces).inspect_err(|failure| output::warn(failure)).ok());
-        let workspaces = boxes.entry(pipe).or_insert_with(|| ask().flatten().unwrap_or_default());
+    }
+    let (found, mut rows, mut lines) = (workspaces_on(&Vec::from_iter(boxes)), Vec::new(), Vec::new());
+    for (held, is_leased, pipe) in shown {
+        let workspaces = pipe.and_then(|pipe| found.get(&pipe)).map_or(&[][..], Vec::as_slice);
         let (line, mut row) = describe_lease(held, is_leased);
         lines.push(line);
         lines.extend(workspaces.iter().map(|used| format!("  workspace {}", describe(used))));
@@ -77,6 +83,21 @@ pub fn list(app: App, args: &ListArgs) -> Result<()> {
         None if args.json => output::print_json(&rows),
         None => output::print_lines(lines),
     }
+}
+
+/// Each box may take a connection to be made, or to time out, so they are asked together.
+fn workspaces_on(boxes: &[(Pipe, &Held)]) -> HashMap<Pipe, Vec<WorkspaceUse>> {
+    let mut found = HashMap::new();
+    for some in boxes.chunks(BOXES_AT_ONCE) {
+        std::thread::scope(|threads| {
+            let asked = some.iter().map(|(pipe, held)| (pipe, threads.spawn(|| held.ask(Loan::workspaces))));
+            for (pipe, thread) in Vec::from_iter(asked) {
+                let answer = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                found.extend(answer.map_err(output::warn).map(|workspaces| (pipe.clone(), workspaces)));
+            }
+        });
+    }
+    found
 }
 
 pub fn cleanup(mut app: App, args: &CleanupArgs) -> Result<()> {

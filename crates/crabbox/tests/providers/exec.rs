@@ -54,6 +54,23 @@ fn the_service_may_name_the_box() {
 }
 
 #[test]
+fn list_asks_all_boxes_at_once() {
+    let bed = Testbed::local(BINARY);
+    // Once the folder exists, neither box answers until both have been called.
+    let enter = r#"cd ~/called 2>&- && touch "$0" && until [ $(ls | wc -l) = 2 ]; do sleep 0.05; done; exec "$@""#;
+    let exec =
+        serde_json::json!({ "create": ["true"], "destroy": ["true"], "connect": ["sh", "-c", enter, "{{name}}"] });
+    bed.home().write(".config/crabbox/config.yaml", format!("exec: {exec}\n"));
+    let app = bed.repo("app", "put a").with_env("CRABBOX_NO_KEEPER", "1");
+    for slug in ["first", "second"] {
+        app.run(&["--keep", "--slug", slug], "true").succeeds();
+    }
+    bed.home().sh("mkdir called");
+    let listed = app.crabbox(&["list"]).succeeds().stdout;
+    assert_eq!(listed.matches("  workspace ").count(), 2, "{listed}");
+}
+
+#[test]
 fn a_box_can_end_itself_with_the_watchdog() {
     let site = exec_leasing();
     let arm = r#"(cd "$box"; HOME=$box TMPDIR=$box sh -c "$CRABBOX_WATCHDOG"; rmdir "$box.exists") &"#;
