@@ -1,4 +1,4 @@
-//! Brings a command's edits into the checkout. Each file lands in a folder aside first, and is then moved into place.
+//! Brings a command's edits into the checkout. Each file lands under one spare name, and is then moved into place.
 //! All of it goes through folder handles, so no path from the box can lead through a symlink.
 
 use std::collections::BTreeMap;
@@ -26,6 +26,8 @@ pub struct Pulled {
 struct Pull<'a> {
     root: Root,
     aside: &'a RelPath,
+    /// Beside that folder. Making and removing a file's folders there would take longer than all the rest.
+    landing: RelPath,
     pulled: Pulled,
 }
 
@@ -33,7 +35,8 @@ impl Loan {
     /// Applies edits to the checkout, which held `synced`. `aside` is where a version goes that cannot be applied.
     pub fn pull(&mut self, edits: &[Edit], synced: TreeId, aside: &RelPath) -> Result<Pulled> {
         let root = Root::open(Path::new(&self.checkout()?.root))?;
-        let mut pull = Pull { root, aside, pulled: Pulled { tree: synced, ..Pulled::default() } };
+        let landing = aside.parent().unwrap_or_default().join(b"arriving")?;
+        let mut pull = Pull { root, aside, landing, pulled: Pulled { tree: synced, ..Pulled::default() } };
         self.has_pulled = true;
         // Deletions go first, since a file may have become a folder or the reverse.
         edits.iter().filter(|edit| edit.is_deleted).try_for_each(|edit| pull.delete(edit))?;
@@ -62,30 +65,28 @@ impl Loan {
 impl Pull<'_> {
     fn delete(&mut self, edit: &Edit) -> Result<()> {
         if self.decide(edit, None)? == Verdict::Apply {
-            self.remove(&edit.path, &RelPath::root())?;
+            self.remove(&edit.path)?;
         }
         Ok(())
     }
 
     fn replace(&mut self, edit: &Edit, kind: Kind, bytes: &mut dyn Read) -> Result<()> {
-        let copy = self.aside.join(edit.path.as_bytes())?;
-        write(&mut self.root.cursor(), &copy, kind, bytes)?;
-        let theirs = observe(&mut self.root.cursor(), &copy, None)?.and_then(|entry| entry.blob());
-        match self.decide(edit, theirs)? {
-            Verdict::Conflict => return Ok(()),
-            Verdict::Same => {}
-            Verdict::Apply => {
-                let (mut here, mut there, (folder, name)) = (self.root.cursor(), self.root.cursor(), edit.path.split());
-                let (from, to) = (there.make(copy.split().0, |_| Ok(()))?, here.make(folder, |_| Ok(()))?);
-                if let Some(was) = edit.was.filter(|was| was.kind.is_file() && kind.is_file()) {
-                    let old = fs::statat(to, name, AtFlags::SYMLINK_NOFOLLOW).context("write", &edit.path)?;
-                    let mode = Mode::from_raw_mode(carried_mode(old.st_mode, was.kind, kind));
-                    fs::chmodat(from, name, mode, AtFlags::empty()).context("write", &edit.path)?;
-                }
-                fs::renameat(from, name, to, name).context("write", &edit.path)?;
-            }
+        write(&mut self.root.cursor(), &self.landing, kind, bytes)?;
+        let theirs = observe(&mut self.root.cursor(), &self.landing, None)?.and_then(|entry| entry.blob());
+        let (path, replaced) = match self.decide(edit, theirs)? {
+            Verdict::Same => return Ok(self.root.cursor().remove_file(&self.landing)?),
+            Verdict::Conflict => (self.aside.join(edit.path.as_bytes())?, None),
+            Verdict::Apply => (edit.path.clone(), edit.was),
+        };
+        let (mut here, mut there) = (self.root.cursor(), self.root.cursor());
+        let ((landed_in, landed), (folder, name)) = (self.landing.split(), path.split());
+        let (from, to) = (there.make(landed_in, |_| Ok(()))?, here.make(folder, |_| Ok(()))?);
+        if let Some(was) = replaced.filter(|was| was.kind.is_file() && kind.is_file()) {
+            let old = fs::statat(to, name, AtFlags::SYMLINK_NOFOLLOW).context("write", &path)?;
+            let mode = Mode::from_raw_mode(carried_mode(old.st_mode, was.kind, kind));
+            fs::chmodat(from, landed, mode, AtFlags::empty()).context("write", &path)?;
         }
-        self.remove(&copy, self.aside)
+        Ok(fs::renameat(from, landed, to, name).context("write", &path)?)
     }
 
     /// Compares the box's version with what is here now, and notes the outcome.
@@ -108,11 +109,11 @@ impl Pull<'_> {
         Ok(verdict)
     }
 
-    /// Removes a file if it is there, and the folders below `top` that are then empty.
-    fn remove(&self, path: &RelPath, top: &RelPath) -> Result<()> {
+    /// Removes a file if it is there, and the folders above it that are then empty.
+    fn remove(&self, path: &RelPath) -> Result<()> {
         let mut cursor = self.root.cursor();
         cursor.remove_file(path)?;
-        let mut folders = path.ancestors().take_while(|folder| folder != top && !folder.is_root());
+        let mut folders = path.ancestors().take_while(|folder| !folder.is_root());
         folders.all(|folder| cursor.remove_folder(&folder).is_ok());
         Ok(())
     }

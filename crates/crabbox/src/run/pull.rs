@@ -24,9 +24,8 @@ pub fn pull(loan: &mut Loan, held: &Held, run: RunId, synced: TreeId, status: &S
         say(format_args!("pulled {}", listed(&pulled.updated, pulled.updated.len())));
     }
     if pulled.conflicts.is_empty() {
-        // Each goes only if it is empty.
-        let _ = std::fs::remove_dir(runs.join(format!("{run}/pull")))
-            .and_then(|()| std::fs::remove_dir(runs.join(run.to_string())));
+        // It goes only if it is empty.
+        let _ = std::fs::remove_dir(runs.join(run.to_string()));
     } else {
         warn(format_args!(
             "not pulled, being edited here since the sync: {}; the box's versions are in {aside}",
