@@ -53,6 +53,8 @@ impl Workspace {
                 .map_err(|error| FailureKind::Usage.because(format!("bad glob {glob:?}: {}", error.msg)))
         };
         let patterns = search.globs.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+        // Matching `**` takes longer than listing the file, and most paths fail on their last letters.
+        let endings: Vec<_> = search.globs.iter().filter_map(|glob| glob.rsplit(['*', '?', ']', '/']).next()).collect();
         let since = search.since.and_then(|run| self.layout.started_at(run)).unwrap_or(i64::MIN);
         let (mut cursor, mut folders, mut found) = (self.root.cursor(), BTreeSet::from([RelPath::root()]), Vec::new());
         while let Some(folder) = folders.pop_first().filter(|_| found.len() < MAX_PATHS) {
@@ -67,7 +69,8 @@ impl Workspace {
                     continue;
                 }
                 let text = String::from_utf8_lossy(path.as_bytes());
-                let globs: Vec<_> = (0..patterns.len()).filter(|&at| patterns[at].matches_with(&text, GLOBS)).collect();
+                let is_match = |&at: &usize| text.ends_with(endings[at]) && patterns[at].matches_with(&text, GLOBS);
+                let globs: Vec<_> = (0..patterns.len()).filter(is_match).collect();
                 if !globs.is_empty()
                     && let Some(stat) = cursor.stat(&path)?.filter(|stat| stat.kind.is_file() && stat.ctime >= since)
                     && !(search.since.is_some() && self.index.get(&path).is_some_and(|synced| synced.stat == stat))
