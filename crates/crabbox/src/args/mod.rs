@@ -18,6 +18,8 @@ pub use self::lease::{BoxFlags, ExistingBox, LeaseFlags, LeaseName, SeedFlag};
 pub use self::run::{RunArgs, StopAfter};
 pub use self::values::{checked, one_of, positive};
 use crate::commands;
+use crate::shard::ShardArgs;
+use crate::watch::WatchArgs;
 
 /// Run a command on a remote box against your dirty checkout.
 #[derive(Parser)]
@@ -47,9 +49,9 @@ pub enum Command {
     /// Sync this checkout to a box and run a command there
     Run(Box<RunArgs>),
     /// Run a command, and again whenever a synced file changes
-    Watch(Box<crate::watch::WatchArgs>),
+    Watch(Box<WatchArgs>),
     /// Run a command on several boxes at once, each with its own {{index}}
-    Shard(Box<crate::shard::ShardArgs>),
+    Shard(Box<ShardArgs>),
     /// Replay and follow a run, and exit with its code; Ctrl-C leaves it running
     #[command(after_help = "Example:\n  crabbox attach \"$(crabbox run --detach -- make test)\"")]
     Attach(commands::AttachArgs),
@@ -119,12 +121,13 @@ pub enum Command {
 
 /// Every command, as help, completions and man pages show it.
 pub fn declaration() -> clap::Command {
-    let watch = "Examples:\n  crabbox watch -- cargo test\n  crabbox watch --id swift-crab --restart -- pnpm dev";
-    let shard = "Examples:\n  crabbox shard --count 4 -- npx vitest --shard {{index}}/{{total}}\n  \
+    const WATCH: &str =
+        "Examples:\n  crabbox watch -- cargo test\n  crabbox watch --id swift-crab --restart -- pnpm dev";
+    const SHARD: &str = "Examples:\n  crabbox shard --count 4 -- npx vitest --shard {{index}}/{{total}}\n  \
         crabbox shard --count 8 --fail-fast --results-auto -- make test PART={{index}}";
     Cli::command()
-        .mut_subcommand("watch", |command| with_run_flags::<crate::watch::WatchArgs>(command).after_help(watch))
-        .mut_subcommand("shard", |command| with_run_flags::<crate::shard::ShardArgs>(command).after_help(shard))
+        .mut_subcommand("watch", |command| command.defer(|it| with_run_flags::<WatchArgs>(it).after_help(WATCH)))
+        .mut_subcommand("shard", |command| command.defer(|it| with_run_flags::<ShardArgs>(it).after_help(SHARD)))
 }
 
 /// For a command that takes only some of the flags of `run`.
@@ -145,21 +148,27 @@ pub fn parse(arguments: &[OsString]) -> Result<Command> {
         [group, command, ..] if group == "machine" && command == "cleanup" => &arguments[1..],
         _ => arguments,
     };
-    // Declaring the other commands' flags would cost every run some time.
-    let mut cli;
-    if arguments.first().is_some_and(|word| word == "run") {
-        cli = Cli::command().mut_subcommand("run", with_flags::<RunArgs>);
+    // Only the chosen command's flags are declared, since all of them take a fifth of a quick command's time. Those of
+    // `run` are declared in place, to spare it the copy.
+    let cli = declaration();
+    let (words, cli) = if arguments.first().is_some_and(|word| word == "run") {
+        let cli = cli.mut_subcommand("run", with_flags::<RunArgs>);
+        (dialect::translate(&cli, arguments)?, cli)
     } else {
-        cli = declaration();
-        cli.build();
-    }
-    read::<Cli>(cli, arguments).map(|cli| cli.command)
+        let chosen = arguments.first().and_then(|name| cli.find_subcommand(name));
+        let mut chosen = clap::Command::new("crabbox").subcommands(chosen.cloned());
+        chosen.build();
+        (dialect::translate(&chosen, arguments)?, cli)
+    };
+    Ok(read::<Cli>(cli, words).command)
 }
 
 /// The words that would follow `crabbox NAME`.
 pub fn parse_flags<T: Args>(name: &'static str, words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<T> {
     let command = clap::Command::new(name).bin_name(format!("crabbox {name}")).args_override_self(true);
-    read(T::augment_args(command), &Vec::from_iter(words.into_iter().map(Into::into)))
+    let command = T::augment_args(command);
+    let words = dialect::translate(&command, &Vec::from_iter(words.into_iter().map(Into::into)))?;
+    Ok(read(command, words))
 }
 
 /// For a command that does its work as a run.
@@ -172,8 +181,7 @@ pub fn conflict(one: &str, other: &str) -> Failure {
     FailureKind::Usage.because(format!("{one} cannot be combined with {other}")).hint("leave one of them out")
 }
 
-fn read<T: FromArgMatches>(mut command: clap::Command, arguments: &[OsString]) -> Result<T> {
-    let words = dialect::translate(&command, arguments)?;
+fn read<T: FromArgMatches>(mut command: clap::Command, words: Vec<OsString>) -> T {
     let parsed = command.try_get_matches_from_mut(words).and_then(|matches| T::from_arg_matches(&matches));
-    Ok(parsed.unwrap_or_else(|error| error.exit()))
+    parsed.unwrap_or_else(|error| error.exit())
 }
