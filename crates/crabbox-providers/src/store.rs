@@ -39,9 +39,23 @@ impl Store {
 
     /// Every lease, oldest first, and what was wrong with any record that could not be read.
     pub fn all(&self) -> (Vec<Lease>, Vec<String>) {
+        self.those(|_| true)
+    }
+
+    /// A warm run may ask this, so only the records that hold the word are parsed.
+    fn called(&self, slug: &str) -> Vec<Lease> {
+        let word = serde_json::to_string(slug).expect("text serializes");
+        let (mut leases, _) = self.those(|path| std::fs::read_to_string(path).is_ok_and(|text| text.contains(&word)));
+        leases.retain(|lease| lease.slug == slug);
+        leases
+    }
+
+    fn those(&self, is_wanted: impl Fn(&Path) -> bool) -> (Vec<Lease>, Vec<String>) {
         let paths = self.0.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let (mut leases, mut problems) = (Vec::new(), Vec::new());
-        for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")) {
+        for path in
+            paths.filter(|path| path.extension().is_some_and(|extension| extension == "json") && is_wanted(path))
+        {
             match read(&path) {
                 Ok(lease) => leases.extend(lease),
                 Err(failure) => problems.push(failure.message),
@@ -60,7 +74,7 @@ impl Store {
         if let Some(lease) = self.get(name)? {
             return Ok(Some(lease));
         }
-        let mut named: Vec<_> = self.all().0.into_iter().filter(|lease| lease.slug == names::normalize(name)).collect();
+        let mut named = self.called(&names::normalize(name));
         if named.iter().any(|lease| !lease.has_expired()) {
             named.retain(|lease| !lease.has_expired());
         }
@@ -74,7 +88,7 @@ impl Store {
 
     /// Gives the lease a slug that no other live one has.
     pub fn make_slug_unique(&self, lease: &mut Lease) {
-        if self.all().0.iter().any(|other| other.slug == lease.slug && other.id != lease.id && !other.has_expired()) {
+        if self.called(&lease.slug).iter().any(|other| other.id != lease.id && !other.has_expired()) {
             lease.slug = format!("{}-{:04x}", lease.slug, fastrand::u16(..));
         }
     }
