@@ -45,7 +45,7 @@ pub fn main(launcher: Launcher, arguments: &[OsString]) -> ExitCode {
         }
         [verb] if verb == "supervise" => supervisor::supervise(),
         [verb] if verb == "environment" => login::report(),
-        [verb] if verb == "lfs-pointer" => git::lfs_pointer(),
+        [verb] if verb == "lfs-pointer" => git::lfs::pointer(),
         [verb] if verb == "probe" => Ok(()),
         _ => Err(std::io::Error::other("crabbox starts this program by itself")),
     };

@@ -8,8 +8,6 @@ use crabbox_wire::{IndexEntry, Oid, RepoState};
 
 use super::store::Store;
 
-const TREE: u32 = 0o040_000;
-
 /// By path from the working folder, in Git's order. One buffer holds all the paths, as this is made on every commit.
 #[derive(Default)]
 pub struct Entries {
@@ -85,7 +83,7 @@ impl Entries {
         let mut rest = &tree[..];
         while !rest.is_empty() {
             let (name, entry) = next_in_tree(&mut rest, id.as_bytes().len()).ok_or(io::ErrorKind::InvalidData)?;
-            if entry.mode != TREE {
+            if entry.mode != IndexEntry::TREE {
                 self.push(folder, name, entry, is_new);
                 continue;
             }

@@ -1,17 +1,15 @@
 //! One repository's `.git` folder: writing a state into it, and telling whether a command has changed that.
 
-use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
-use crabbox_tree::{Context, Cursor, Digest, Kind, RelPath, Result, Root, names_in, remove_all};
+use crabbox_tree::{Context, Cursor, Digest, RelPath, Result, Root, Stat, remove_all};
 use crabbox_wire::RepoState;
 use rustix::fs::{self, AtFlags};
 use serde::{Deserialize, Serialize};
 
-use super::index;
+use super::{index, lfs};
 use crate::Launcher;
 
 /// What Git leaves while an operation is under way, or that holds refs or changes its answers.
@@ -33,6 +31,8 @@ const STATEFUL: [&str; 13] = [
 ];
 /// A second name for the index as it was written. Git replaces the first by renaming.
 const INDEX_AS_WRITTEN: &str = "crabbox/index";
+/// Its size and time, since a write in place would change it under both names.
+const INDEX_STAT: &[u8] = b"crabbox/index-stat";
 /// Git asks this remote for a missing object, and fails with its name in the message.
 const NO_REMOTE: &str = "not-synced-by-crabbox";
 
@@ -56,30 +56,26 @@ impl<'a> Folder<'a> {
 
     /// Makes a folder inside, in place of any file or symlink, and returns its path.
     pub fn make(&mut self, name: impl AsRef<[u8]>) -> Result<PathBuf> {
-        let (path, root) = (self.at(name.as_ref())?, self.root);
-        self.cursor.make(path.as_bytes(), |obstacle| remove_all(&root.path().join(obstacle.as_path())))?;
-        Ok(root.path().join(path.as_path()))
+        let path = self.at(name.as_ref())?;
+        self.make_way(path.as_bytes()).map(|()| self.root.path_of(&path))
     }
 
     pub fn remove(&mut self, name: &[u8]) -> Result<()> {
         let path = self.at(name)?;
-        self.cursor.stat(&path)?.map_or(Ok(()), |_| remove_all(&self.root.path().join(path.as_path())))
+        self.cursor.stat(&path)?.map_or(Ok(()), |_| remove_all(&self.root.path_of(&path)))
     }
 
     pub fn put(&mut self, name: &[u8], bytes: &[u8]) -> Result<()> {
-        let (above, file) = name
-            .iter()
-            .rposition(|&byte| byte == b'/')
-            .map_or((&b""[..], name), |slash| (&name[..slash], &name[slash + 1..]));
-        let path = self.make(above)?.join(OsStr::from_bytes(file));
+        let path = self.at(name)?;
+        self.make_way(path.split().0)?;
+        let path = self.root.path_of(&path);
         // ext4 flushes a file that is renamed over another, which for a large index takes longer than writing it.
         remove_all(&path)?;
         crabbox_tree::sys::write_private(&path, bytes)
     }
 
     pub fn get(&mut self, name: &[u8]) -> Option<Vec<u8>> {
-        let (mut bytes, path) = (Vec::new(), self.at(name).ok()?);
-        self.cursor.open(&path).ok()??.read_to_end(&mut bytes).ok().map(|_| bytes)
+        self.cursor.read(&self.at(name).ok()?).ok()?
     }
 
     pub fn write(
@@ -109,7 +105,7 @@ impl<'a> Folder<'a> {
         ["refs/heads", "refs/tags", "objects/pack"].into_iter().try_for_each(|name| self.make(name).map(drop))?;
         files.extend(
             RelPath::new(b"crabbox/filters")
-                .map(|name| (name, if repo.uses_lfs { lfs_filter(launcher) } else { Vec::new() })),
+                .map(|name| (name, if repo.uses_lfs { lfs::filter(launcher) } else { Vec::new() })),
         );
         for (name, bytes) in &files {
             if self.get(name.as_bytes()).as_ref() != Some(bytes) {
@@ -131,8 +127,7 @@ impl<'a> Folder<'a> {
     /// `is_in_use` says that a command may be running Git right now.
     pub fn is_as(&mut self, written: &Written, is_sha256: bool, is_in_use: bool) -> bool {
         let is_written = |name: &[u8]| written.files.iter().any(|(file, _)| file.as_bytes() == name);
-        let in_info = self.names(b"info").into_iter().map(|(name, _)| [b"info/", &name[..]].concat());
-        let names = self.names(b"").into_iter().map(|(name, _)| name).chain(in_info);
+        let names = [self.children(b""), self.children(b"info")].into_iter().flatten().map(|(name, _)| name);
         let mut leftovers = names
             .filter(|name| {
                 STATEFUL.iter().any(|known| known.as_bytes() == name) || (name == b"index.lock" && !is_in_use)
@@ -145,8 +140,10 @@ impl<'a> Folder<'a> {
     }
 
     fn has_our_index(&mut self, is_sha256: bool) -> bool {
-        let mut inode = |name: &str| Some(self.cursor.stat(&self.path.join(name.as_bytes()).ok()?).ok()??.inode);
-        if inode("index").is_some_and(|current| inode(INDEX_AS_WRITTEN) == Some(current)) {
+        let Some(ours) = self.stat(INDEX_AS_WRITTEN).filter(|ours| self.get(INDEX_STAT) == Some(brief(ours))) else {
+            return false;
+        };
+        if self.stat("index").is_some_and(|current| current.inode == ours.inode) {
             return true;
         }
         let both = self.get(INDEX_AS_WRITTEN.as_bytes()).zip(self.get(b"index"));
@@ -162,7 +159,13 @@ impl<'a> Folder<'a> {
         let folder = self.make("")?;
         let (index, second) = (folder.join("index"), folder.join(INDEX_AS_WRITTEN));
         let linked = fs::linkat(fs::CWD, &index, fs::CWD, &second, AtFlags::empty());
-        linked.or_else(|_| std::fs::copy(&index, &second).map(drop)).context("write", second.display())
+        linked.or_else(|_| std::fs::copy(&index, &second).map(drop)).context("write", second.display())?;
+        let stat = self.stat(INDEX_AS_WRITTEN).unwrap_or_default();
+        self.put(INDEX_STAT, &brief(&stat))
+    }
+
+    fn stat(&mut self, name: &str) -> Option<Stat> {
+        self.cursor.stat(&self.at(name.as_bytes()).ok()?).ok()?
     }
 
     fn is_configured(&mut self) -> bool {
@@ -172,32 +175,32 @@ impl<'a> Folder<'a> {
     fn loose_refs(&mut self) -> Vec<Vec<u8>> {
         let (mut folders, mut files) = (vec![b"refs".to_vec()], Vec::new());
         while let Some(folder) = folders.pop() {
-            for (name, is_folder) in self.names(&folder) {
-                if is_folder { &mut folders } else { &mut files }.push([&folder[..], b"/", &name].concat());
+            for (name, is_folder) in self.children(&folder) {
+                if is_folder { &mut folders } else { &mut files }.push(name);
             }
         }
         files
     }
 
-    fn names(&mut self, folder: &[u8]) -> Vec<(Vec<u8>, bool)> {
-        let Ok(path) = self.at(folder) else { return Vec::new() };
-        let names = self.cursor.enter(path.as_bytes()).ok().flatten().and_then(|handle| names_in(handle).ok());
-        let mut is_folder = |name: &[u8]| {
-            path.join(name)
-                .ok()
-                .and_then(|child| self.cursor.stat(&child).ok()?)
-                .is_some_and(|stat| stat.kind == Kind::Folder)
-        };
-        names
-            .into_iter()
-            .flatten()
-            .map(|(name, known)| (name.as_bytes().to_vec(), known.unwrap_or_else(|| is_folder(name.as_bytes()))))
-            .collect()
+    /// By their paths from this folder, each with whether it is a folder.
+    fn children(&mut self, folder: &[u8]) -> Vec<(Vec<u8>, bool)> {
+        let children = self.at(folder).and_then(|folder| self.cursor.children(&folder)).unwrap_or_default();
+        let inside =
+            |(path, is_folder): (RelPath, bool)| Some((self.path.strip_from(path.as_bytes())?.to_vec(), is_folder));
+        children.into_iter().filter_map(inside).collect()
+    }
+
+    fn make_way(&mut self, folder: &[u8]) -> Result<()> {
+        self.cursor.make(folder, |obstacle| remove_all(&self.root.path_of(obstacle))).map(drop)
     }
 
     fn at(&self, name: &[u8]) -> Result<RelPath> {
         if name.is_empty() { Ok(self.path.clone()) } else { self.path.join(name) }
     }
+}
+
+fn brief(stat: &Stat) -> Vec<u8> {
+    format!("{} {}", stat.size, stat.mtime).into()
 }
 
 fn config(is_sha256: bool) -> String {
@@ -208,15 +211,4 @@ fn config(is_sha256: bool) -> String {
          [gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n[submodule]\n\tactive = .\n\
          [include]\n\tpath = crabbox/config\n\tpath = crabbox/filters\n"
     )
-}
-
-fn lfs_filter(launcher: Launcher) -> Vec<u8> {
-    // Quoted for the shell, and then for Git's config.
-    let words: Vec<_> =
-        launcher.iter().map(|word| format!("'{}'", word.to_string_lossy().replace('\'', r"'\''"))).collect();
-    format!(
-        "[filter \"lfs\"]\n\tclean = \"{} lfs-pointer\"\n",
-        words.join(" ").replace('\\', r"\\").replace('"', "\\\"")
-    )
-    .into()
 }

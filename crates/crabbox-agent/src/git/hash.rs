@@ -54,19 +54,3 @@ impl io::Write for Hasher {
 pub fn id_length(is_sha256: bool) -> usize {
     if is_sha256 { 32 } else { 20 }
 }
-
-/// Git LFS's clean filter: the pointer for the content on stdin. With it, Git sees a synced LFS file as unchanged.
-pub fn lfs_pointer() -> io::Result<()> {
-    const VERSION: &str = "version https://git-lfs.github.com/spec/v1\n";
-    let (mut input, mut start) = (io::stdin().lock(), Vec::new());
-    io::Read::read_to_end(&mut io::Read::take(&mut input, 1024), &mut start)?;
-    if start.is_empty() || (start.len() < 1024 && start.starts_with(VERSION.as_bytes())) {
-        return io::Write::write_all(&mut io::stdout(), &start);
-    }
-    let mut hasher = Hasher::new(true).with(&start);
-    let size = start.len() as u64 + io::copy(&mut input, &mut hasher)?;
-    io::Write::write_all(
-        &mut io::stdout(),
-        format!("{VERSION}oid sha256:{}\nsize {size}\n", hasher.finish()).as_bytes(),
-    )
-}

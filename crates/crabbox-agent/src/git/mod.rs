@@ -3,20 +3,20 @@
 //! The client sends commits, trees, and the blobs that are not also working files. Those that are, the box packs from
 //! the files themselves, so that no byte crosses the link twice.
 
+mod blobs;
 mod entries;
 mod folder;
 mod hash;
+mod history;
 mod index;
+pub mod lfs;
 mod pack;
 pub mod seed;
 mod store;
 
-use std::collections::HashSet;
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{BufReader, Write};
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 
 use crabbox_tree::{Context, Digest, Index, RelPath, Result, Root, Stamp, remove_all};
 use crabbox_wire::{GitRound, GitState, Holdings, IndexEntry, ObjectPiece, Oid};
@@ -24,8 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use self::entries::{Entries, Trees};
 use self::folder::{Folder, Written};
-pub use self::hash::lfs_pointer;
-use self::index::{Judge, Working};
+use self::history::History;
 pub use self::store::Store;
 
 const RECORD: &[u8] = b"crabbox/state";
@@ -59,8 +58,7 @@ pub struct GitSync {
     /// The repository must be made afresh, and runs are using it.
     pub is_blocked: bool,
     has_asked: bool,
-    /// A part of the whole history that is arriving, and the pack that came before it.
-    history: (Option<File>, Option<PathBuf>),
+    history: History,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -135,7 +133,6 @@ impl Git {
         pieces.iter().try_for_each(|piece| store.receive(piece)).context("write", OBJECTS)
     }
 
-    /// Takes the next bytes of a pack of history and then of its index. `end` closes each with its digest.
     pub fn receive_history(
         &mut self,
         root: &Root,
@@ -146,26 +143,8 @@ impl Git {
         if sync.state.is_none() {
             return Ok(());
         }
-        let draft = Folder::of(root, &RelPath::root())?.make("objects/pack")?.join("tmp_history");
-        let mut receive = || {
-            let mut file = sync.history.0.take().map_or_else(|| File::create(&draft), Ok)?;
-            file.write_all(bytes)?;
-            let Some(digest) = end else {
-                sync.history.0 = Some(file);
-                return Ok(());
-            };
-            if crabbox_tree::digest_of(File::open(&draft)?)?.0 != digest {
-                return Err(std::io::Error::other("it arrived damaged"));
-            }
-            match sync.history.1.take() {
-                Some(pack) => pack::publish(&draft, &pack),
-                None => std::fs::rename(
-                    &draft,
-                    sync.history.1.insert(draft.with_file_name(format!("pack-history-{digest}.pack"))),
-                ),
-            }
-        };
-        receive().context("write", "the repository's history")
+        let packs = Folder::of(root, &RelPath::root())?.make("objects/pack")?;
+        sync.history.receive(&packs, bytes, end).context("write", "the repository's history")
     }
 
     pub fn prepare(&mut self, root: &Root, sync: &mut GitSync, is_in_use: bool) -> Result<Readiness> {
@@ -197,7 +176,7 @@ impl Git {
         let (Some(id), Some(state), Some(store)) = (sync.wanted, &sync.state, &mut self.store) else {
             return self.remove(root).map(|()| Vec::new());
         };
-        let missing = pack_working_files(root, files, state, &sync.entries, store).context("write", OBJECTS)?;
+        let missing = blobs::pack_working_files(root, files, state, &sync.entries, store).context("write", OBJECTS)?;
         // A partial clone may lack them too, so they are asked for only once.
         if !missing.is_empty() && !std::mem::replace(&mut sync.has_asked, true) {
             return Ok(missing);
@@ -285,45 +264,10 @@ impl Git {
 /// Removes a nested repository's `.git`, and the folders that this empties.
 fn remove_nested(root: &Root, repo: &RelPath) -> Result<()> {
     Folder::of(root, repo)?.remove(b"")?;
-    if root.cursor().enter(repo.as_bytes())?.is_some() {
-        std::iter::once(repo.clone())
-            .chain(repo.ancestors())
-            .filter(|folder| !folder.is_root())
-            .all(|folder| std::fs::remove_dir(root.path().join(folder.as_path())).is_ok());
+    let mut cursor = root.cursor();
+    if cursor.enter(repo.as_bytes())?.is_some() {
+        let folders = std::iter::once(repo.clone()).chain(repo.ancestors());
+        folders.filter(|folder| !folder.is_root()).all(|folder| cursor.remove_folder(&folder).is_ok());
     }
     Ok(())
-}
-
-/// Makes the index's missing blobs from the synced files, and returns those that it cannot.
-fn pack_working_files(
-    root: &Root,
-    files: &Index,
-    state: &GitState,
-    entries: &[Entries],
-    store: &mut Store,
-) -> std::io::Result<Vec<Oid>> {
-    let (mut cursor, mut missing) = (root.cursor(), HashSet::new());
-    for (judge, entries) in state.repos.iter().map(Judge::new).zip(entries) {
-        let has_blob =
-            |entry: &IndexEntry| entry.mode != IndexEntry::SUBMODULE && entry.flags & IndexEntry::INTENT_TO_ADD == 0;
-        for (path, entry, _) in entries.iter().filter(|(_, entry, is_new)| *is_new && has_blob(entry)) {
-            if store.has(entry.id) {
-                continue;
-            }
-            let file = files.entries().get_key_value(path);
-            match (judge.working(path, entry, file.map(|(_, file)| file)), file) {
-                (Working::Excluded, _) => continue,
-                (Working::Same(stat), Some((path, _))) => {
-                    if let Ok(Some(content)) = cursor.content(path, stat.kind) {
-                        let capacity = (stat.size + 1).min(256 << 10) as usize;
-                        store.add_blob(entry.id, stat.size, &mut BufReader::with_capacity(capacity, content))?;
-                    }
-                }
-                _ => {}
-            }
-            missing.insert(entry.id);
-        }
-    }
-    store.flush()?;
-    Ok(missing.into_iter().filter(|id| !store.has(*id)).collect())
 }

@@ -87,7 +87,7 @@ impl Workspace {
             };
             in_git(lacking).par_iter().try_for_each(copy)?;
         }
-        let work_root = self.layout.home.parent().unwrap_or(&self.layout.home);
+        let work_root = self.layout.work_root();
         if !std::mem::replace(&mut transaction.has_searched, true) {
             for (layout, workdir) in inventory::neighbours(work_root, &self.layout, self.root.path()).take(NEIGHBOURS) {
                 if bytes_left(lacking) >= WORTH_SEARCHING

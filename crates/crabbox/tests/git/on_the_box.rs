@@ -68,6 +68,8 @@ fn git_is_right_after_the_keeper_or_the_boxs_repository_has_gone() {
     assert_git_agrees(&app);
     for damage in ["rm -rf .git", "echo junk >.git/index", ": >.git/index.lock; git tag -d v1"] {
         println!("{damage}");
+        // The index is then as a sync left it, whether or not Git has replaced it since.
+        app.sync();
         workspace.sh(damage);
         assert_git_agrees(&app);
     }
