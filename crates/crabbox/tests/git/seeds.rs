@@ -26,6 +26,14 @@ fn pushed_project() -> (Testbed, Checkout, Forge) {
 }
 
 #[track_caller]
+fn assert_seeds(bed: &Testbed, app: &Checkout) {
+    // The upload starts beside a fetch that is slow, as it is on a busy machine.
+    bed.link().set_rate(Some(MIB as u64 / 2));
+    let first = assert_git_agrees(app);
+    assert!(has_run(&first, "git_seed"), "{first:?}");
+}
+
+#[track_caller]
 fn assert_unseeded(bed: &Testbed, outcome: &Outcome) {
     assert!(bed.link().take_traffic().up as usize > SIZE * 9 / 10, "{outcome:?}");
 }
@@ -33,10 +41,7 @@ fn assert_unseeded(bed: &Testbed, outcome: &Outcome) {
 #[test]
 fn an_origin_that_the_box_can_reach_spares_the_uplink() {
     let (bed, app, forge) = pushed_project();
-    // The upload starts beside a fetch that is slow, as it is on a busy machine.
-    bed.link().set_rate(Some(MIB as u64 / 2));
-    let first = assert_git_agrees(&app);
-    assert!(has_run(&first, "git_seed"), "{first:?}");
+    assert_seeds(&bed, &app);
     let sent = bed.link().take_traffic().up as usize;
     assert!(sent < SIZE / 2, "{sent} bytes went up");
     assert!(forge.take_sent() >= SIZE);
@@ -90,7 +95,8 @@ fn there_is_no_seed_when_it_is_off_or_a_tracked_path_is_excluded() {
 #[test]
 fn a_seed_is_purged_when_the_excludes_grow() {
     let (bed, app, _forge) = pushed_project();
-    assert!(has_run(&assert_git_agrees(&app), "git_seed"));
+    assert_seeds(&bed, &app);
+    bed.link().set_rate(None);
     app.write(".crabboxignore", "key\n");
     assert_same(&app, &[], "git rev-parse HEAD; git status --short");
     assert_eq!(places_holding(&bed, "hunter2"), "");
