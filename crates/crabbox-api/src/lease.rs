@@ -240,3 +240,27 @@ records! {
         audits: Vec<Audit>,
     }
 }
+
+impl Lease {
+    /// With the machine, and the way to it, that a provider has noted.
+    #[must_use]
+    pub fn with_box(self, made: &crabbox_providers::Lease) -> Self {
+        let crabbox_providers::Lease { address, machine, work_root, .. } = made.clone();
+        Self {
+            region: machine.region,
+            class: machine.class,
+            server_type: machine.server_type,
+            market: machine.market,
+            server_id: machine.id.parse().unwrap_or(0),
+            cloud_id: machine.id,
+            server_name: machine.name,
+            host: address.host,
+            ssh_user: address.user.unwrap_or_default(),
+            ssh_port: address.port.map(|port| port.to_string()).unwrap_or_default(),
+            ssh_host_key: address.host_key.unwrap_or_default(),
+            ssh_fallback_ports: address.fallback_ports.iter().map(u16::to_string).collect(),
+            work_root,
+            ..self
+        }
+    }
+}

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use crabbox_client::{Access, Program, Source, source_failure};
 use crabbox_config::{Approval, Config, Key, Layer, Loaded, Places, Repository, Value, keys};
 use crabbox_providers::{Context, Store};
-use crabbox_source::{Amount, CloneSettings, GitEnvironment, Limits, Line, Location, Seed, Settings};
+use crabbox_source::{Amount, Checkout, CloneSettings, GitEnvironment, Limits, Line, Location, Seed, Settings};
 use crabbox_tree::{Digest, sys};
 use crabbox_wire::{FailureKind, Result};
 
@@ -213,6 +213,12 @@ impl App {
         let key = self.shard.iter().fold(key, |key, shard| shard.workspace_key(key));
         let (client, key) = self.borrowed_workspace.clone().unwrap_or((client, key));
         Ok(Source { root: root.into(), settings: self.settings()?, index_file, client, key })
+    }
+
+    /// For one look by this process, with no keeper. It is empty until it is refreshed.
+    pub fn open_checkout(&self, settings: Settings) -> Result<Checkout> {
+        sys::allow_many_files();
+        Checkout::open(self.root()?, Settings { watch: false, ..settings }).map_err(source_failure)
     }
 
     pub fn index_file(&self, key: &str) -> PathBuf {

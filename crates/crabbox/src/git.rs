@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crabbox_config::is_made_of;
 use crabbox_tree::Shown;
 use crabbox_wire::{FailureKind, Result};
 
@@ -101,6 +102,5 @@ pub fn split_repository(url: &str) -> Option<(&str, &str)> {
 
 /// Whether this can be the name of an owner, a repository or a host.
 pub fn is_word(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-        && text.bytes().any(|byte| byte != b'.')
+    is_made_of(text, "-_.") && text.bytes().any(|byte| byte != b'.')
 }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 
 use clap::builder::styling::{AnsiColor, Style};
+use crabbox_config::is_made_of;
 use crabbox_wire::{Failure, FailureKind, Result};
 use serde::Serialize;
 
@@ -65,12 +66,20 @@ pub fn error(failure: &Failure) -> u8 {
     failure.kind as u8
 }
 
+/// Text that others wrote, so that it cannot steer the terminal.
+pub fn shown(text: &str) -> String {
+    crabbox_tree::Shown(text.as_bytes()).to_string()
+}
+
+pub fn or_dash(text: &str) -> &str {
+    if text.is_empty() { "-" } else { text }
+}
+
 /// Words as a shell would need them typed, on one line.
 pub fn quoted<T: AsRef<std::ffi::OsStr>>(words: &[T]) -> String {
     let quote = |word: &T| {
         let word = crabbox_tree::Shown(word.as_ref().as_encoded_bytes()).to_string();
-        let is_plain =
-            !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_=./:,@+".contains(&byte));
+        let is_plain = !word.is_empty() && is_made_of(&word, "-_=./:,@+");
         if is_plain { word } else { shlex::try_quote(&word).map_or(word.clone(), Into::into) }
     };
     words.iter().map(quote).collect::<Vec<_>>().join(" ")

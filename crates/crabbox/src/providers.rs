@@ -26,6 +26,10 @@ pub fn by_name(written: &str) -> Result<&'static dyn Provider> {
     })
 }
 
+pub fn is_cloud(name: &str) -> bool {
+    [Hetzner.name(), Aws.name()].contains(&name)
+}
+
 /// The provider that the config asks for. A host implies `ssh`, unless a layer at least as strong names a provider.
 /// With neither, `exec.connect` implies `exec`.
 pub fn select(config: &Config) -> Result<&'static dyn Provider> {

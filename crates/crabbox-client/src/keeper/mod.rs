@@ -21,6 +21,7 @@ pub use self::daemon::{close_inherited_files, serve};
 use self::query::Bell;
 pub(crate) use self::query::{Answer, Query};
 use self::socket::Return;
+pub use self::socket::folder as socket_folder;
 use crate::connect::{Connection, Pool};
 use crate::mirror::Mirror;
 use crate::{Done, Job, Program, Request, Source, Target, sync};

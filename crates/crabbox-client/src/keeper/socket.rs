@@ -92,7 +92,7 @@ fn take_turn(socket: &Path) -> io::Result<File> {
 }
 
 /// Short, since a socket's path may have only about 100 bytes, and for this user alone.
-fn folder(runtime_dir: Option<&Path>) -> io::Result<PathBuf> {
+pub fn folder(runtime_dir: Option<&Path>) -> io::Result<PathBuf> {
     let user = rustix::process::geteuid().as_raw();
     let preferred =
         runtime_dir.filter(|folder| folder.is_absolute() && folder.as_os_str().len() < 70 && folder.is_dir());

@@ -182,7 +182,7 @@ fn describe(held: &mut Held, prices: &Prices) {
     let (Some(Order { made, .. }), lease) = (&held.order, &held.lease) else { return };
     let hourly_usd = prices.hourly(&lease.provider, &made.machine);
     held.reserved = millionths(hourly_usd * lease.ttl_seconds as f64 / 3600.0);
-    let crabbox_providers::Lease { address, machine, work_root, .. } = made.clone();
+    let machine = made.machine.clone();
     let attempts = machine.attempts.into_iter().map(|attempt| {
         let crabbox_providers::Attempt { region, server_type, market, category, message } = attempt;
         Attempt { region, server_type, market, category, message }
@@ -195,23 +195,10 @@ fn describe(held: &mut Held, prices: &Prices) {
     });
     let is_private = |name: &str| [AUTHORIZED_KEYS, SOURCES].contains(&name);
     held.lease = Lease {
-        region: machine.region,
-        class: machine.class,
-        server_type: machine.server_type,
-        market: machine.market,
-        server_id: machine.id.parse().unwrap_or(0),
-        cloud_id: machine.id,
-        server_name: machine.name,
-        host: address.host,
-        ssh_user: address.user.unwrap_or_default(),
-        ssh_port: address.port.map(|port| port.to_string()).unwrap_or_default(),
-        ssh_host_key: address.host_key.unwrap_or_default(),
-        ssh_fallback_ports: address.fallback_ports.iter().map(u16::to_string).collect(),
-        work_root,
         provisioning_attempts: attempts,
         capacity_hints: hint.into_iter().collect(),
         provider_metadata: machine.details.into_iter().filter(|(name, _)| !is_private(name)).collect(),
         hourly_usd,
-        ..lease.clone()
+        ..lease.clone().with_box(made)
     };
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crabbox_config::keys;
 use crabbox_wire::{Failure, FailureKind, Result};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use ureq::http::{Method, Request, Uri};
 
@@ -15,6 +16,7 @@ use crate::git::{GITHUB, Git, is_word, split_repository};
 /// Tries of a request that is safe to repeat, or that a rate limit has turned away.
 const TRIES: u32 = 3;
 const LONGEST_PAUSE: u64 = 60;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 #[derive(Clone)]
 pub struct GitHub {
@@ -85,18 +87,15 @@ impl GitHub {
     }
 
     pub fn dispatch(&self, workflow: &str, reference: &str, inputs: &BTreeMap<String, String>) -> Result<()> {
-        let name = workflow.rsplit('/').next().unwrap_or_default().bytes();
-        let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
-            true => char::from(byte).to_string(),
-            false => format!("%{byte:02X}"),
-        };
-        let route = format!("workflows/{}/dispatches", String::from_iter(name.map(escape)));
+        let name = utf8_percent_encode(workflow.rsplit('/').next().unwrap_or_default(), ESCAPED);
+        let route = format!("workflows/{name}/dispatches");
         self.call(Method::POST, &route, Some(json!({ "ref": reference, "inputs": inputs }))).map(drop)
     }
 
     /// Only a dispatch has a body, and only that must not happen twice.
     fn call(&self, method: Method, route: &str, body: Option<Value>) -> Result<Value> {
-        let (agent, url) = (agent(Duration::from_secs(60)), format!("{}/{route}", self.api));
+        let agent = ureq::Agent::from(crabbox_http::settings().timeout_global(Some(Duration::from_secs(60))).build());
+        let url = format!("{}/{route}", self.api);
         let mut tries = 1;
         loop {
             let request = Request::builder()
@@ -126,10 +125,6 @@ impl GitHub {
             tries += 1;
         }
     }
-}
-
-fn agent(patience: Duration) -> ureq::Agent {
-    crabbox_http::settings().timeout_global(Some(patience)).build().into()
 }
 
 fn refusal(status: u16, route: &str, answer: &Value) -> Failure {

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use crabbox_actions::{Choice, Plan, Workflow};
 use crabbox_client::SetupInputs;
 use crabbox_config::entries::job;
-use crabbox_config::{Config, Field, Layer, keys};
+use crabbox_config::{Config, Field, Key, Layer, keys};
 use crabbox_tree::{Digest, sys};
 use crabbox_wire::{FailureKind, Result};
 
@@ -18,6 +17,19 @@ use crate::output;
 
 pub const WORKFLOWS: &str = ".github/workflows";
 const MEMO_HEADER: &str = "crabbox set-up inputs 1";
+
+/// A flag of `actions hydrate`, and its key at the top of the config and in a job.
+type Setting<T> = (&'static str, &'static Key<T>, &'static Key<T>);
+
+static TEXTS: [Setting<Option<String>>; 5] = [
+    ("repo", &keys::ACTIONS_REPO, &job::ACTIONS_REPO),
+    ("workflow", &keys::ACTIONS_WORKFLOW, &job::ACTIONS_WORKFLOW),
+    ("job", &keys::ACTIONS_JOB, &job::ACTIONS_JOB),
+    ("until", &keys::ACTIONS_UNTIL, &job::ACTIONS_UNTIL),
+    ("ref", &keys::ACTIONS_REF, &job::ACTIONS_REF),
+];
+static PAIRS: [Setting<Vec<Field>>; 2] =
+    [("matrix", &keys::ACTIONS_MATRIX, &job::ACTIONS_MATRIX), ("field", &keys::ACTIONS_FIELDS, &job::ACTIONS_FIELDS)];
 
 #[derive(Clone)]
 pub struct Recipe {
@@ -80,9 +92,6 @@ impl Recipe {
     }
 
     pub fn remember(&self, app: &App, globs: Vec<String>) -> Result<SetupInputs> {
-        // Shards would write the same draft.
-        static WRITING: Mutex<()> = Mutex::new(());
-        let _turn = sys::locked(&WRITING);
         sys::write_private(&self.memo(app)?, format!("{MEMO_HEADER}\n{}\n", globs.join("\n")).as_bytes())?;
         Ok(self.with_globs(globs))
     }
@@ -107,16 +116,11 @@ impl Recipe {
 
 /// A job's own `actions` settings, as the flags of `actions hydrate` that say the same.
 pub fn job_words(job: &Config) -> Vec<(&'static str, String)> {
-    let fields = |flag, key| job.get::<Vec<Field>>(key).into_iter().map(move |Field(k, v)| (flag, format!("{k}={v}")));
-    let texts = [
-        ("repo", &job::ACTIONS_REPO),
-        ("workflow", &job::ACTIONS_WORKFLOW),
-        ("job", &job::ACTIONS_JOB),
-        ("until", &job::ACTIONS_UNTIL),
-        ("ref", &job::ACTIONS_REF),
-    ];
-    let texts = texts.into_iter().filter_map(|(flag, key)| Some((flag, job.get(key)?)));
-    texts.chain(fields("matrix", &job::ACTIONS_MATRIX)).chain(fields("field", &job::ACTIONS_FIELDS)).collect()
+    let mut words = Vec::from_iter(TEXTS.iter().filter_map(|(flag, _, key)| Some((*flag, job.get(key)?))));
+    for (flag, _, key) in PAIRS {
+        words.extend(job.get(key).into_iter().map(|Field(name, value)| (flag, format!("{name}={value}"))));
+    }
+    words
 }
 
 pub fn adopt_job(config: &mut Config, name: &str, job: &Config) -> Result<()> {
@@ -128,38 +132,23 @@ pub fn adopt_job(config: &mut Config, name: &str, job: &Config) -> Result<()> {
 pub fn adopt(config: &mut Config, flags: &[(&str, String)], place: impl Fn(&str) -> String) -> Result<()> {
     let given = |name: &'static str| flags.iter().filter(move |(flag, _)| *flag == name).map(|(_, it)| it.clone());
     let differs = |new: Option<String>, old: Option<String>| new.zip(old).is_some_and(|(new, old)| new != old);
-    let paths =
-        [given("workflow").next(), config.get(&keys::ACTIONS_WORKFLOW)].map(|it| it.as_deref().map(Recipe::path_of));
-    let [new_path, old_path] = paths;
-    let stale: &[&str] =
-        match (differs(new_path, old_path), differs(given("job").next(), config.get(&keys::ACTIONS_JOB))) {
-            (true, _) => &["actions.job", "actions.until", "actions.matrix"],
-            (_, true) => &["actions.until", "actions.matrix"],
-            _ => &[],
-        };
-    stale.iter().for_each(|key| config.forget(key));
-    let texts = [
-        ("repo", &keys::ACTIONS_REPO),
-        ("workflow", &keys::ACTIONS_WORKFLOW),
-        ("job", &keys::ACTIONS_JOB),
-        ("until", &keys::ACTIONS_UNTIL),
-        ("ref", &keys::ACTIONS_REF),
-    ];
-    for (flag, key) in texts {
+    let path = |name: Option<String>| name.as_deref().map(Recipe::path_of);
+    let is_other_workflow = differs(path(given("workflow").next()), path(config.get(&keys::ACTIONS_WORKFLOW)));
+    if is_other_workflow {
+        config.forget("actions.job");
+    }
+    if is_other_workflow || differs(given("job").next(), config.get(&keys::ACTIONS_JOB)) {
+        config.forget("actions.until");
+        config.forget("actions.matrix");
+    }
+    for (flag, key, _) in TEXTS {
         given(flag).try_for_each(|text| config.set(key, &text, Layer::Flag, &place(flag)))?;
     }
-    for (flag, key) in [("matrix", &keys::ACTIONS_MATRIX), ("field", &keys::ACTIONS_FIELDS)] {
-        let earlier = config.items(key).iter().map(|item| item.text.clone());
-        let all: BTreeMap<_, _> =
-            earlier.chain(given(flag)).map(|it| (it.split('=').next().map(str::to_owned), it)).collect();
-        if given(flag).next().is_some() {
-            config.set(
-                key,
-                &serde_json::json!(Vec::from_iter(all.into_values())).to_string(),
-                Layer::Flag,
-                &place(flag),
-            )?;
-        }
+    for (flag, key, _) in PAIRS.into_iter().filter(|(flag, ..)| given(flag).next().is_some()) {
+        let pairs = config.items(key).iter().map(|item| item.text.clone()).chain(given(flag));
+        let by_name = BTreeMap::from_iter(pairs.map(|pair| (pair.split('=').next().map(str::to_owned), pair)));
+        let list = serde_json::Value::from_iter(by_name.into_values());
+        config.set(key, &list.to_string(), Layer::Flag, &place(flag))?;
     }
     Ok(())
 }

@@ -29,7 +29,9 @@ pub fn rejects(command: &str, flag: &str) -> bool {
 pub fn translate(cli: &Command, arguments: &[OsString]) -> Result<Vec<OsString>> {
     let (mut command, mut words, mut rest) = (cli, vec![OsString::from("crabbox")], arguments.iter());
     while let Some(word) = rest.next() {
-        let text = word.to_str().unwrap_or_default();
+        let text = word.to_string_lossy();
+        // A value keeps its bytes, since a path need not be text.
+        let long = || OsString::from_iter([if text.starts_with("--") { "" } else { "-" }.as_ref(), word.as_os_str()]);
         let Some(flag) = text.strip_prefix('-').map(|flag| flag.strip_prefix('-').unwrap_or(flag)) else {
             match command.find_subcommand(word) {
                 Some(subcommand) => command = subcommand,
@@ -61,7 +63,7 @@ pub fn translate(cli: &Command, arguments: &[OsString]) -> Result<Vec<OsString>>
                 words.extend(bool::read(&[value]).ok_or_else(bad)?.then(|| format!("--{name}").into()));
             }
             (Some(arg), _) => {
-                words.push(format!("--{flag}").into());
+                words.push(long());
                 if value.is_none() && arg.get_action().takes_values() && !arg.is_require_equals_set() {
                     words.extend(rest.next().cloned());
                 }
@@ -70,7 +72,7 @@ pub fn translate(cli: &Command, arguments: &[OsString]) -> Result<Vec<OsString>>
                 return Err(FailureKind::Usage.because(format!("--{name} is not supported")).hint(instead));
             }
             // One dash would be read as a cluster of short flags, and the error would not name this one.
-            (None, _) if name.len() > 1 => words.push(format!("--{flag}").into()),
+            (None, _) if name.len() > 1 => words.push(long()),
             (None, _) => {
                 words.push(word.clone());
                 if word == "--" {

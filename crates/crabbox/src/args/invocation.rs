@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use crabbox_config::is_made_of;
 
 #[derive(Args)]
 #[group(conflicts_with = "sync_only")]
@@ -43,7 +44,7 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn file_name(text: &str) -> Result<String, &'static str> {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    let is_plain = is_made_of(text, "_-");
     (is_plain && (1..=64).contains(&text.len()))
         .then(|| text.into())
         .ok_or("it must be 1 to 64 letters, digits, `_` or `-`")

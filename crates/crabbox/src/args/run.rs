@@ -105,6 +105,16 @@ pub struct RunArgs {
 }
 
 impl RunArgs {
+    /// When the lease ends. `was_leased` if it is older than this run.
+    pub fn stop_policy(&self, was_leased: bool) -> StopAfter {
+        match self.stop_after {
+            Some(policy) => policy,
+            None if was_leased || self.keep || self.detach => StopAfter::Never,
+            None if self.keep_on_failure => StopAfter::Success,
+            None => StopAfter::Always,
+        }
+    }
+
     /// Whether a workspace that lacks its set-up gets it first.
     pub fn hydrates(&self) -> bool {
         !(self.no_hydrate || self.no_sync || self.sync_only || self.fresh_pr.is_given())

@@ -12,8 +12,8 @@ use serde_json::json;
 use crate::app::App;
 use crate::args::{self, ExistingBox};
 use crate::lease::Held;
-use crate::output;
 use crate::run::{self, enabled_caches};
+use crate::{output, providers};
 
 #[derive(Subcommand)]
 #[command(after_help = "\
@@ -92,7 +92,7 @@ pub fn purge_on_release(held: &Held) {
 
 /// Only a cloud machine is sure to have an engine of its own: a container may have its host's socket.
 fn all(held: &Held) -> Vec<Cache> {
-    let owns_engine = matches!(&*held.lease.provider, "aws" | "hetzner");
+    let owns_engine = providers::is_cloud(&held.lease.provider);
     enabled_caches(&held.app.config).into_iter().filter(|cache| *cache != Cache::Docker || owns_engine).collect()
 }
 

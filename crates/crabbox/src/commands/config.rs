@@ -78,7 +78,7 @@ fn show(mut app: App, place: &BoxFlags, as_json: bool) -> Result<()> {
         let text =
             value.as_str().map_or_else(|| if value.is_null() { "-".into() } else { value.to_string() }, str::to_owned);
         let line = format!("{name}={text}{}", origin.map(|origin| format!("  # {origin}")).unwrap_or_default());
-        lines.push(crabbox_tree::Shown(line.as_bytes()).to_string());
+        lines.push(output::shown(&line));
         *parts.into_iter().fold(&mut tree, |node, part| &mut node[part]) = value;
     }
     if as_json { output::print_json(&tree) } else { output::print_lines(lines) }

@@ -68,7 +68,7 @@ fn list(config: &Config, as_json: bool) -> Result<()> {
     let width = jobs.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
     output::print_lines(jobs.iter().map(|(name, command)| {
         let line = format!("{name:width$}  {}", command.as_deref().map_or("-", str::trim));
-        crabbox_tree::Shown(line.as_bytes()).to_string()
+        output::shown(&line)
     }))
 }
 

@@ -2,9 +2,7 @@
 
 use clap::Args;
 use crabbox_client::source_failure;
-use crabbox_source::{
-    Amount, Checkout, Guardrail, Hotspot, Limits, Listing, Metric, Seed, Settings, WholeHistory, human_bytes,
-};
+use crabbox_source::{Amount, Guardrail, Hotspot, Limits, Listing, Metric, Seed, WholeHistory, human_bytes};
 use crabbox_wire::Result;
 use serde_json::{Map, Value, json};
 
@@ -29,11 +27,10 @@ pub struct PlanArgs {
 
 pub fn sync_plan(mut app: App, args: &PlanArgs) -> Result<()> {
     args.seed.apply(&mut app.config)?;
-    crabbox_tree::sys::allow_many_files();
-    let settings = Settings { watch: false, ..app.settings()? };
+    let settings = app.settings()?;
     let directory = settings.directory.then(|| app.context().root.to_string_lossy());
     let is_whole = settings.clone_as.as_ref().is_some_and(|clone| clone.seed == Seed::Local);
-    let mut checkout = Checkout::open(app.root()?, settings).map_err(source_failure)?;
+    let mut checkout = app.open_checkout(settings)?;
     checkout.refresh().map_err(source_failure)?;
     if is_whole {
         checkout.git_state().map_err(source_failure)?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crabbox_client::source_failure;
-use crabbox_source::{Checkout, Error, Location, Settings};
+use crabbox_source::{Error, Location, Settings};
 use crabbox_tree::{RelPath, remove_all, sys};
 use crabbox_wire::{FailureKind, Result};
 
@@ -65,9 +65,7 @@ fn refused(paths: &[RelPath], said: &str) -> String {
 
 /// The changed files that a sync would send, and the tracked ones that are gone.
 fn changed_paths(app: &App, git: &Git) -> Result<(Vec<RelPath>, Vec<RelPath>)> {
-    let settings = Settings { watch: false, extra: Vec::new(), ..app.settings()? };
-    sys::allow_many_files();
-    let mut checkout = Checkout::open(app.root()?, settings).map_err(source_failure)?;
+    let mut checkout = app.open_checkout(Settings { extra: Vec::new(), ..app.settings()? })?;
     match checkout.refresh() {
         // What a sparse checkout hides comes from the pull request.
         Ok(()) | Err(Error::Hidden { .. }) => {}

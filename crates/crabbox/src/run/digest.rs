@@ -4,12 +4,28 @@ use crabbox_records::{FailedTest, Results};
 use crabbox_tree::Shown;
 
 use crate::lease::Held;
-use crate::output::quoted;
+use crate::output::{RED, quoted};
 
+/// How many failed tests are named, and with how many lines of their messages.
+const NAMED_TESTS: usize = 10;
+const MESSAGE_LINES: usize = 4;
 const MAX_COLUMNS: usize = 200;
 
 pub fn counts(Results { tests, failures, errors, skipped, .. }: &Results) -> String {
     format!("tests={tests} failures={failures} errors={errors} skipped={skipped}")
+}
+
+pub fn totals(results: &Results) -> String {
+    format!("test results files={} {}", results.file_count, counts(results))
+}
+
+/// Nothing if all passed. `place` follows the heading.
+pub fn failures(results: &Results, place: &str) -> Vec<String> {
+    if results.bad() == 0 {
+        return Vec::new();
+    }
+    let heading = format!("{RED}failed tests{RED:#}{place} ({} of {}):", results.bad(), results.tests);
+    [vec![heading], failed_tests(results, NAMED_TESTS, MESSAGE_LINES)].concat()
 }
 
 /// Up to `most` tests, each with up to `depth` lines of its message.
@@ -33,7 +49,9 @@ pub fn way_in(held: &Held, timing: &super::Timing, folder: &std::path::Path) -> 
     let enter = format!("cd {}", quoted(&[folder]));
     match held.provider.shell_command(held.app.context(), &held.lease) {
         _ if held.is_made() && timing.is_stopped() => "gone; `--keep-on-failure` keeps the next one".into(),
-        Ok(words) if words[0] != "ssh" => format!("{}, then {enter}", quoted(&words)),
+        Ok(words) if words.first().is_none_or(|program| program != "ssh") => {
+            format!("{}, then {enter}", quoted(&words))
+        }
         Ok(mut words) => {
             words.insert(1, "-t".into());
             format!("{} '{} && exec $SHELL -l'", quoted(&words), enter.replace('\'', r"'\''"))

@@ -27,7 +27,7 @@ impl Misfit {
             return Some(Self::TooSmall(rank.and_then(|rank| CLASSES.get(rank + 1).copied())));
         }
         // The average hides bursts, so a box of half the size must still have twice what was used.
-        let is_idle = took >= TELLING && usage.cores > 1 && usage.cpu * 4 < took * usage.cores;
+        let is_idle = took >= TELLING && usage.cores > 1 && usage.cpu < took.saturating_mul(usage.cores) / 4;
         let has_room = usage.memory.is_some_and(|all| usage.peak_memory < all / 4);
         (is_idle && has_room).then_some(Self::MostlyIdle(CLASSES[rank?.checked_sub(1)?]))
     }
@@ -65,9 +65,9 @@ impl Misfit {
 
 /// The class of the box that the lease got, or nothing.
 pub fn class_of(lease: &Lease) -> &str {
-    match &*lease.provider {
-        "aws" | "hetzner" => crabbox_clouds::class_of(&lease.machine.server_type).unwrap_or_default(),
-        _ => &lease.machine.class,
+    match crate::providers::is_cloud(&lease.provider) {
+        true => crabbox_clouds::class_of(&lease.machine.server_type).unwrap_or_default(),
+        false => &lease.machine.class,
     }
 }
 

@@ -19,7 +19,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crabbox_client::{Forwards, Interrupts, source_failure};
-use crabbox_source::{Checkout, Settings};
 use crabbox_tree::RelPath;
 use crabbox_wire::{FailureKind, Result, RunId};
 
@@ -65,8 +64,7 @@ fn would_sync(app: &App, file: &Path) -> Result<bool> {
     let (root, file) = (app.root()?, files::identity(file));
     let below_root = file.strip_prefix(files::identity(root)).ok();
     let Some(path) = below_root.and_then(|path| RelPath::new(path.as_os_str().as_bytes())) else { return Ok(false) };
-    crabbox_tree::sys::allow_many_files();
-    let mut checkout = Checkout::open(root, Settings { watch: false, ..app.settings()? }).map_err(source_failure)?;
+    let mut checkout = app.open_checkout(app.settings()?)?;
     checkout.refresh().map_err(source_failure)?;
     Ok(checkout.would_admit(&[(path, false)], &Default::default())[0])
 }
@@ -80,7 +78,7 @@ pub fn rerun(turn: &Turn) -> Result<u8> {
         let witness = witness.insert(Witness::new(&held.app, &plan, *id, &label.unwrap_or_default())?);
         let code = turn.take(&plan, &mut Observers { status: &mut status, timing: &mut timing, witness })?;
         timing.interrupted_by = turn.interrupts.first();
-        status.finish(held, &timing, code);
+        status.finish(&timing, code);
         status.digest(held, &plan, witness, &timing, code);
         Ok(code)
     };
@@ -105,9 +103,7 @@ fn lease_and_run(mut app: App, args: &RunArgs, timing: &mut Timing, witness: &mu
     args.seed.apply(&mut app.config)?;
     let app = App { is_lasting: args.live, ..crate::fresh_pr::apply(app, args)? };
     let (plan, status, id) = (Plan::new(&app, home, args)?, Status::new(&app, args)?, RunId::mint());
-    let is_kept =
-        args.stop_after.map_or(args.id.is_some() || args.keep || args.detach, |when| when == StopAfter::Never);
-    if plan.wanted.lease_output.is_some() && !is_kept {
+    if plan.wanted.lease_output.is_some() && args.stop_policy(args.id.is_some()) != StopAfter::Never {
         return Err(FailureKind::Usage
             .because("--lease-output would name a lease that may be gone")
             .hint("add `--keep`"));
@@ -140,12 +136,7 @@ fn take_and_release(
 ) -> Result<u8> {
     let Prepared { id, mut plan, mut status, forwards, interrupts } = run;
     let was_leased = !held.is_new;
-    let policy = match args.stop_after {
-        Some(policy) => policy,
-        None if was_leased || args.keep || args.detach => StopAfter::Never,
-        None if args.keep_on_failure => StopAfter::Success,
-        None => StopAfter::Always,
-    };
+    let policy = args.stop_policy(was_leased);
     // A box is not made for steps that cannot run.
     if let Some(hydration) = plan.hydration.as_ref().filter(|_| held.is_new && held.is_made()) {
         hydration.check(&held)?;
@@ -188,7 +179,7 @@ fn take_and_release(
     let is_left = stops && held.is_made() && !timing.is_stopped();
     let ended = ended.map(|code| if is_left && code == 0 { timing.fail_release(&held) } else { code });
     if let Ok(code) = ended {
-        status.finish(&held, timing, code);
+        status.finish(timing, code);
     }
     if args.stop_after.is_some() || !(stops || was_leased) {
         status.lease_cleanup(&held, args, timing.is_stopped());

@@ -14,7 +14,7 @@ use crate::lease::Held;
 
 /// What a run would set the box up with.
 pub fn planned_hydration(app: &App) -> Result<Option<Hydration>> {
-    let args = args::parse_run(&["run", "true"].map(OsString::from))?;
+    let args = args::parse_run(["true"])?;
     Plan::new(app, app.root()?.into(), &args).map(|plan| plan.hydration)
 }
 

@@ -126,6 +126,11 @@ impl Timing {
         }
     }
 
+    /// What to change, if the box did not fit the command.
+    pub fn advice(&self) -> Option<String> {
+        Some(self.misfit?.advice(&self.usage?, self.command?))
+    }
+
     /// The lease's TTL ended the command.
     pub fn has_expired(&self) -> bool {
         self.verdict.as_ref().is_some_and(|failure| failure.cause == Cause::Timeout)

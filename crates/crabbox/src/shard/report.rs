@@ -12,10 +12,6 @@ use super::Number;
 use crate::output::{self, RED};
 use crate::run::{Outcome, digest};
 
-/// How many failed tests are named for each shard, and with how many lines of their messages.
-const NAMED_TESTS: usize = 10;
-const MESSAGE_LINES: usize = 4;
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ending {
     Passed,
@@ -67,13 +63,9 @@ impl Report {
     /// The failed tests, and unless `is_quiet`, the totals.
     pub fn say(&self, is_quiet: bool) {
         let (merged, mut lines) = (self.merged(), Vec::new());
-        for (number, results) in self.results().filter(|(_, results)| results.bad() > 0) {
-            lines.push(format!("{RED}failed tests{RED:#} in shard {number} ({} of {}):", results.bad(), results.tests));
-            lines.extend(digest::failed_tests(results, NAMED_TESTS, MESSAGE_LINES));
-        }
+        lines.extend(self.results().flat_map(|(number, it)| digest::failures(it, &format!(" in shard {number}"))));
         if !is_quiet {
-            let files = merged.file_count;
-            lines.extend((files > 0).then(|| format!("test results files={files} {}", digest::counts(&merged))));
+            lines.extend((merged.file_count > 0).then(|| digest::totals(&merged)));
             let count = |ending| self.endings().filter(|found| *found == ending).count();
             let (total, passed, canceled) = (self.shards.len(), count(Ending::Passed), count(Ending::Canceled));
             lines.push(format!(
@@ -131,8 +123,7 @@ pub fn describe(outcome: &Outcome) -> String {
         Ending::Canceled => "canceled".into(),
         _ => format!("{RED}failed{RED:#} exit={code}"),
     };
-    let advice = timing.misfit.zip(timing.usage).zip(timing.command);
-    let advice = advice.map(|((misfit, usage), took)| format!("\n{}", misfit.advice(&usage, took))).unwrap_or_default();
+    let advice = timing.advice().map(|advice| format!("\n{advice}")).unwrap_or_default();
     format!("{ending} total={} run={run} lease={lease} slug={slug}{advice}", format_duration(timing.total()))
 }
 

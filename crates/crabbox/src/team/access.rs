@@ -8,6 +8,9 @@ use crabbox_wire::{FailureKind, Result, RunId};
 
 use crate::app::App;
 
+/// The first of these that is set says whose a run is.
+pub const OWNER_VARIABLES: [&str; 3] = ["CRABBOX_OWNER", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"];
+
 pub fn is_set(config: &Config) -> bool {
     config.origin(&keys::BROKER_URL).is_some()
 }
@@ -39,7 +42,7 @@ pub fn credentials(context: Context) -> Result<Option<Credentials>> {
         ("cf-access-client-id", config.get(&keys::ACCESS_CLIENT_ID)),
         ("cf-access-client-secret", config.get(&keys::ACCESS_CLIENT_SECRET)),
         ("cf-access-token", config.get(&keys::ACCESS_TOKEN)),
-        (OWNER_HEADER, ["CRABBOX_OWNER", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"].into_iter().find_map(variable)),
+        (OWNER_HEADER, OWNER_VARIABLES.into_iter().find_map(variable)),
         (ORG_HEADER, variable("CRABBOX_ORG")),
     ];
     Ok(Some(Credentials {

@@ -1,7 +1,7 @@
 //! A lease as this machine records it, and as a coordinator does.
 
 use crabbox_api::{self as api, Capacity, LeaseRequest, LeaseState};
-use crabbox_config::{Config, Key, Layer, Scalar, Value, keys};
+use crabbox_config::{Config, Key, Layer, Scalar, Value, is_made_of, keys};
 use crabbox_providers::{Attempt, Lease, names};
 use crabbox_tree::Digest;
 use crabbox_wire::{FailureKind, Result};
@@ -70,9 +70,7 @@ pub fn attempt_id(lease: &Lease) -> String {
 
 /// Takes over what the coordinator knows of the box. Some of it goes on ssh's command line.
 pub fn learn(lease: &mut Lease, remote: &api::Lease) -> Result<()> {
-    let is_plain = |text: &String| {
-        !text.starts_with(['-', '.']) && text.chars().all(|it| it.is_ascii_alphanumeric() || "-_.:@".contains(it))
-    };
+    let is_plain = |text: &String| !text.starts_with(['-', '.']) && is_made_of(text, "-_.:@");
     if let Some(odd) = [&remote.id, &remote.slug, &remote.host, &remote.ssh_user].into_iter().find(|it| !is_plain(it)) {
         return Err(FailureKind::Other.because(format!("the coordinator's lease holds {odd:?}, which is no name")));
     }
@@ -122,26 +120,15 @@ pub fn server_id(remote: &api::Lease) -> String {
 
 /// A lease that was made without the coordinator.
 pub fn describe(lease: &Lease) -> api::Lease {
-    let (address, machine) = (lease.address.clone(), lease.machine.clone());
     api::Lease {
         id: lease.id.clone(),
         slug: lease.slug.clone(),
         provider: lease.provider.clone(),
         target: "linux".into(),
-        region: machine.region,
         profile: lease.profile.clone(),
-        class: machine.class,
+        // A host of the user's own has no machine to give these.
         server_type: lease.server_type().into(),
-        market: machine.market,
-        server_id: machine.id.parse().unwrap_or(0),
         cloud_id: lease.server_id().into(),
-        server_name: machine.name,
-        host: address.host,
-        ssh_user: address.user.unwrap_or_default(),
-        ssh_port: address.port.map(|port| port.to_string()).unwrap_or_default(),
-        ssh_host_key: address.host_key.unwrap_or_default(),
-        ssh_fallback_ports: address.fallback_ports.iter().map(u16::to_string).collect(),
-        work_root: lease.work_root.clone(),
         keep: lease.is_kept,
         state: LeaseState::Active,
         ttl_seconds: lease.ttl_seconds.unwrap_or_default(),
@@ -149,6 +136,6 @@ pub fn describe(lease: &Lease) -> api::Lease {
         created_at: Some(lease.claimed_at),
         last_touched_at: Some(lease.last_used_at),
         expires_at: lease.expires_at(),
-        ..api::Lease::default()
+        ..api::Lease::default().with_box(lease)
     }
 }

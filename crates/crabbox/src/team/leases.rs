@@ -73,7 +73,7 @@ pub fn adopt(app: &App, client: &Client, remote: &api::Lease) -> Result<Lease> {
     {
         return Ok(own.clone());
     }
-    let is_managed = managed::is_cloud(&remote.provider) && !remote.registered;
+    let is_managed = providers::is_cloud(&remote.provider) && !remote.registered;
     if !is_managed && remote.provider != "ssh" {
         let elsewhere =
             format!("lease {} is from provider {}, and only its maker has the way to it", remote.id, remote.provider);

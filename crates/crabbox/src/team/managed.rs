@@ -18,6 +18,7 @@ use crabbox_wire::{Failure, FailureKind, Result};
 use super::create::await_lease;
 use super::{access, convert, shown};
 use crate::output;
+use crate::providers::{by_name, is_cloud};
 
 /// For a request that waits on a cloud.
 pub const CLOUD_PATIENCE: Duration = Duration::from_secs(10 * 60);
@@ -41,13 +42,9 @@ pub fn is_managed(config: &Config, provider: &dyn Provider) -> bool {
     access::is_set(config) && config.get(&keys::BROKER_MODE) == keys::BrokerMode::Managed && is_cloud(provider.name())
 }
 
-pub fn is_cloud(name: &str) -> bool {
-    MANAGED.iter().any(|managed| managed.name() == name)
-}
-
 /// What made the lease, whatever the config says now.
 pub fn provider_of(lease: &Lease) -> Result<&'static dyn Provider> {
-    let provider = crate::providers::by_name(&lease.provider)?;
+    let provider = by_name(&lease.provider)?;
     Ok(if lease.is_managed() { managed(provider) } else { provider })
 }
 

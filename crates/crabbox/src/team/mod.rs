@@ -19,7 +19,7 @@ mod usage;
 use clap::Subcommand;
 use crabbox_wire::Result;
 
-pub use self::access::{is_set, links};
+pub use self::access::{OWNER_VARIABLES, is_set, links};
 pub use self::attach::{attach, follow_detached};
 pub use self::checks::checks;
 pub use self::leases::{find, mirror, refreshed, unmirror};
@@ -30,7 +30,7 @@ pub use self::pool::{PoolFlags, borrow};
 pub use self::records::Remote;
 pub use self::uploads::{finish, keep_alive, queue, serve};
 use crate::app::App;
-use crate::output;
+use crate::output::{self, or_dash, shown};
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -74,12 +74,4 @@ fn report(is_json: bool, value: &impl serde::Serialize, lines: impl IntoIterator
         true => output::print_json(value),
         false => output::print_lines(lines.into_iter().map(|line| shown(&line))),
     }
-}
-
-fn shown(text: &str) -> String {
-    crabbox_tree::Shown(text.as_bytes()).to_string()
-}
-
-fn or_dash(text: &str) -> &str {
-    if text.is_empty() { "-" } else { text }
 }

@@ -97,3 +97,11 @@ fn a_workflow_that_would_stop_a_run_is_found() {
     assert_eq!(check(&app, &[], 0, "hydration")["status"], "ok");
     app.sh("test ! -e ~/ran");
 }
+
+#[test]
+fn the_keepers_check_tries_the_folder_that_a_keeper_uses() {
+    let (bed, app) = Mode::Local.app();
+    let sockets = bed.root().path().join("run/crabbox");
+    let outcome = app.crabbox(&["doctor"]);
+    assert!(outcome.stdout.contains(&format!("Unix sockets work in {}\n", sockets.display())), "{outcome:?}");
+}

@@ -45,3 +45,10 @@ fn the_preflight_names_versions_and_leaves_the_command_alone() {
     app.with_env("CRABBOX_PREFLIGHT_TOOLS", "none").run(&["--preflight"], "true").succeeds().omits("remote preflight");
     app.run(&["--preflight-tools", "reboot"], "true").fails(2, &["reboot", "cargo"]);
 }
+
+#[test]
+fn a_flags_value_need_not_be_text() {
+    let (_bed, app) = Mode::Local.app();
+    let script = r#"file=../$(printf '\377'); echo 'echo ran' >"$file"; crabbox run --script="$file""#;
+    app.spawn_sh(script).finish().succeeds().prints("ran\n");
+}

@@ -16,6 +16,7 @@ fn init_fits_the_project() {
         ("put pyproject.toml uv.lock", "uv run pytest"),
         ("printf 'all:\\r\\ncheck : all\\r\\n' >Makefile", "make check"),
         ("echo '{' >package.json", ""),
+        ("ln -s /dev/zero package.json", ""),
     ];
     for (number, (setup, command)) in cases.into_iter().enumerate() {
         let app = bed.repo(&format!("app{number}"), setup);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crabbox_testbed::{Checkout, Testbed, Tree, noise};
+use crabbox_testbed::{Checkout, Terminal, Testbed, Tree, noise};
 
 use crate::fixture::{MIB, Mode, paused_run, tests, timing};
 use crate::forge::{CREDENTIALS, Forge};
@@ -221,4 +221,11 @@ fn bad_requests_say_what_is_wrong() {
     app.with_env("CRABBOX_SYNC_GIT_SEED_SOURCE", "local").run(&PULL, "true").fails(2, &["--fresh-pr", "local"]);
     app.sh("put only/here");
     app.at("only").run(&PULL, "true").fails(2, &["no folder only"]);
+}
+
+#[test]
+fn quiet_says_nothing_of_the_first_fetch() {
+    let ((_bed, app, _forge), terminal) = (project(Mode::Local), Terminal::default());
+    let screen = terminal.spawn_sh(&app, "exec crabbox run --quiet --fresh-pr 7 -- cat a.txt").wait().succeeds().stdout;
+    assert_eq!(screen.trim_end(), "theirs");
 }

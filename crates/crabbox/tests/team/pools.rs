@@ -103,5 +103,6 @@ fn flags_that_do_not_fit_a_pool_are_refused() {
     ada.does("run --pool-return drain -- true").fails(2, &["--pool"]);
     ada.does("watch --pool app -- true").fails(2, &["--pool"]);
     ada.does("pool ensure app --min-ready 2 --max-ready 1").fails(2, &["--max-ready"]);
+    ada.does("pool ensure app --create -- --actions-runner").fails(2, &["--actions-runner"]);
     ada.logged_out().does("run --pool app -- true").fails(2, &["no coordinator"]);
 }

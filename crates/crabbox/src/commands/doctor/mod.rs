@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use crabbox_client::Job;
+use crabbox_client::{Job, keeper};
 use crabbox_config::{Layer, keys};
 use crabbox_records::Store;
 use crabbox_source::human_bytes;
@@ -236,11 +236,7 @@ fn choose_box(mut app: App, args: &DoctorArgs) -> Result<Held> {
     held.check_flags(&args.place).map(|()| held)
 }
 
+/// Where the keeper's socket goes, or else where it would like to.
 fn socket_folder(app: &App) -> PathBuf {
-    app.around
-        .variable("XDG_RUNTIME_DIR")
-        .map(Path::new)
-        .filter(|folder| folder.is_dir())
-        .unwrap_or("/tmp".as_ref())
-        .into()
+    keeper::socket_folder(app.around.variable("XDG_RUNTIME_DIR").map(Path::new)).unwrap_or_else(|_| "/tmp".into())
 }

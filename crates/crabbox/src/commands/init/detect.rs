@@ -3,7 +3,10 @@
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::files;
+
 const MANIFESTS: [&str; 5] = ["Cargo.toml", "package.json", "go.mod", "go.work", "pyproject.toml"];
+const LARGEST_MANIFEST: u64 = 16 << 20;
 
 pub struct Toolchain {
     pub name: &'static str,
@@ -105,7 +108,8 @@ fn resolved(path: &Path) -> PathBuf {
     })
 }
 
-/// Empty if it cannot be read.
+/// Empty if it cannot be read. A symlink may lead to a device.
 fn read(path: &Path) -> String {
-    crabbox_evidence::text(&std::fs::read(path).unwrap_or_default()).into_owned()
+    let bytes = path.is_file().then(|| files::read(path, LARGEST_MANIFEST).ok()).flatten();
+    crabbox_evidence::text(&bytes.unwrap_or_default()).into_owned()
 }

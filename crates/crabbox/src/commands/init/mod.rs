@@ -94,7 +94,7 @@ pub const OUTSIDE_FIX: &str = "move it into the checkout, or depend on a publish
 
 pub fn outside(manifest: &str, path: &str) -> String {
     let line = format!("{manifest} depends on {path}, which is outside the checkout and will not be on the box");
-    crabbox_tree::Shown(line.as_bytes()).to_string()
+    output::shown(&line)
 }
 
 fn config(toolchains: &[Toolchain], has_job: bool, actions: Option<&str>) -> String {

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use crabbox_actions::{Proposal, Workflow};
+use crabbox_config::is_made_of;
 
 use super::detect::Toolchain;
 use crate::actions::{WORKFLOWS, read_local};
@@ -60,7 +61,7 @@ pub fn text(toolchains: &[Toolchain]) -> String {
 /// Quoted, unless YAML would read it as it is.
 fn scalar(text: &str) -> String {
     let is_plain = text.starts_with(|first: char| first.is_ascii_alphabetic())
-        && text.chars().all(|it| it.is_ascii_alphanumeric() || " -_./".contains(it))
+        && is_made_of(text, " -_./")
         && text.trim() == text
         && !text.eq_ignore_ascii_case("null");
     if is_plain { text.into() } else { serde_json::Value::from(text).to_string() }

@@ -5,7 +5,6 @@ mod args;
 use crabbox_api::RunEvent;
 use crabbox_config::format_duration;
 use crabbox_records::{Event, Filter, Record, Run, Store};
-use crabbox_tree::Shown;
 use crabbox_wire::{FailureKind, Result};
 use serde_json::json;
 
@@ -46,7 +45,7 @@ impl History {
         self.remote = Remote::open(&self.around)?;
         let run = self.remote.as_ref().map(|remote| remote.run(&id)).transpose()?.flatten();
         let record = run.map(|run| Record { run, events: Vec::new() });
-        record.ok_or_else(|| missing(format!("there is no run {}", Shown(id.as_bytes()))))
+        record.ok_or_else(|| missing(format!("there is no run {}", output::shown(&id))))
     }
 
     fn root(&self) -> Result<String> {
@@ -170,7 +169,7 @@ fn describe_run(run: &Run) -> String {
     let label = if run.label.is_empty() { String::new() } else { format!("label={:?} ", run.label) };
     let (id, state, started, slug) = (&run.id, run.state.name(), run.started_at, &run.slug);
     // On a coordinator, others wrote these.
-    let [id, took, slug] = [id, &took, slug].map(|text| Shown(text.as_bytes()).to_string());
+    let [id, took, slug] = [id, &took, slug].map(|text| output::shown(text));
     format!("{id} {state:<9} exit={code:<3} {took:<9} {started:.0} {slug:<16} {label}{}", output::quoted(&run.command))
 }
 
@@ -178,6 +177,6 @@ pub fn describe_event(event: &Event) -> String {
     let code = event.exit_code.map(|code| format!("exit={code} ")).unwrap_or_default();
     let text = if event.data.is_empty() { &event.message } else { &event.data };
     let Event { seq, kind, phase, created_at, .. } = event;
-    let [kind, phase, text] = [kind, phase, text].map(|text| Shown(text.as_bytes()).to_string());
+    let [kind, phase, text] = [kind, phase, text].map(|text| output::shown(text));
     format!("{seq:04} {created_at:.3} {kind:<17} phase={phase} {code}{text}").trim_end().to_owned()
 }

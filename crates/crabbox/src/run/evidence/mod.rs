@@ -55,7 +55,7 @@ impl Harvest<'_> {
         self.interrupts.check()?;
         let bad = results.as_ref().map_or(0, crabbox_records::Results::bad);
         if let Some(results) = &results {
-            self.status.note(format_args!("test results files={} {}", results.file_count, digest::counts(results)));
+            self.status.note(digest::totals(results));
         }
         self.witness.recorder.run.results = results;
         let is_decisive = wanted.fails_on_tests && code == 0;

@@ -39,13 +39,11 @@ impl Witness {
     pub fn new(app: &App, plan: &Plan, id: RunId, label: &str) -> Result<Self> {
         let (words, secrets) =
             plan.invocation.as_ref().map(|it| (it.words.clone(), it.secrets.clone())).unwrap_or_default();
-        let first_of = |names: &[&str]| names.iter().find_map(|name| app.around.variable(name)).unwrap_or_default();
+        let variable = |name| app.around.variable(name).map(|value| value.display().to_string());
         let run = Run {
             id: id.to_string(),
-            owner: first_of(&["CRABBOX_OWNER", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL", "USER"])
-                .display()
-                .to_string(),
-            org: first_of(&["CRABBOX_ORG"]).display().to_string(),
+            owner: crate::team::OWNER_VARIABLES.into_iter().chain(["USER"]).find_map(variable).unwrap_or_default(),
+            org: variable("CRABBOX_ORG").unwrap_or_default(),
             repo_path: plan.home.display().to_string(),
             command: words,
             label: secrets.mask(label),

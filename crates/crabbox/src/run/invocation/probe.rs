@@ -1,5 +1,7 @@
 //! What is asked of the box before the command: its tools' versions, and what the profile needs.
 
+use std::collections::HashSet;
+
 use crabbox_config::entries::profile;
 use crabbox_config::{Config, keys};
 use crabbox_wire::{FailureKind, Result};
@@ -11,24 +13,22 @@ const OTHER_TOOLS: &str = "go cargo cmake uv python python3 make raw_socket";
 
 /// The script's arguments for `--preflight`.
 pub fn versions(config: &Config) -> Result<Vec<String>> {
+    let is_known = |name: &str| DEFAULT_TOOLS.split(' ').chain(OTHER_TOOLS.split(' ')).any(|known| known == name);
     let mut tools = Vec::new();
     for name in config.get(&keys::RUN_PREFLIGHT_TOOLS) {
         match name.to_ascii_lowercase().as_str() {
             "none" => {}
-            "default" => tools.extend(DEFAULT_TOOLS.split(' ')),
-            name => tools.push(
-                DEFAULT_TOOLS.split(' ').chain(OTHER_TOOLS.split(' ')).find(|known| *known == name).ok_or_else(
-                    || {
-                        FailureKind::Usage
-                            .because(format!("there is no preflight tool {name:?}"))
-                            .hint(format!("choose from: default none {DEFAULT_TOOLS} {OTHER_TOOLS}"))
-                    },
-                )?,
-            ),
+            "default" => tools.extend(DEFAULT_TOOLS.split(' ').map(String::from)),
+            name if is_known(name) => tools.push(name.into()),
+            name => {
+                let unknown = FailureKind::Usage.because(format!("there is no preflight tool {name:?}"));
+                return Err(unknown.hint(format!("choose from: default none {DEFAULT_TOOLS} {OTHER_TOOLS}")));
+            }
         }
     }
-    let first_mentions = tools.iter().enumerate().filter(|(index, tool)| !tools[..*index].contains(tool));
-    Ok(first_mentions.flat_map(|(_, tool)| ["show".into(), tool.to_string()]).collect())
+    let mut seen = HashSet::new();
+    tools.retain(|tool| seen.insert(tool.clone()));
+    Ok(tools.into_iter().flat_map(|tool| ["show".into(), tool]).collect())
 }
 
 /// The script's arguments for a profile's `doctor`.

@@ -1,7 +1,9 @@
 //! `{{name}}` in presets and proof templates.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 
+use crabbox_config::is_made_of;
 use crabbox_wire::{FailureKind, Result};
 
 use super::shell::{self, Place};
@@ -30,9 +32,7 @@ impl Values {
             }
             // In a here-document, even a plain value could be the delimiter.
             if is_placeholder(value)
-                || place != Place::HereDocument
-                    && !value.is_empty()
-                    && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./:,@+".contains(&byte))
+                || place != Place::HereDocument && !value.is_empty() && is_made_of(value, "_-./:,@+")
             {
                 return Ok(value.to_owned());
             }
@@ -49,64 +49,63 @@ impl Values {
 
     /// `spell` is given the text so far and a value.
     fn fill_with(&self, template: &str, mut spell: impl FnMut(&str, &str) -> Result<String>) -> Result<String> {
-        let (mut filled, mut rest) = (String::new(), template);
-        while let Some(start) = rest.find("{{") {
-            filled.push_str(&rest[..start]);
-            rest = &rest[start..];
-            // Anything else, such as Docker's `{{.ID}}`, is not ours.
-            let Some((name, after)) = placeholder(rest) else {
-                filled.push('{');
-                rest = &rest[1..];
-                continue;
-            };
+        replace(template, |before, name| {
             let value = self.0.get(name).ok_or_else(|| {
                 let flag =
                     if name == "scenario" { "--scenario VALUE".into() } else { format!("--preset-var {name}=VALUE") };
                 FailureKind::Usage
-                    .because(format!("{{{{{name}}}}} has no value"))
+                    .because(format!("{} has no value", braced(name)))
                     .hint(format!("give it one with `{flag}`"))
             })?;
-            filled += &spell(&filled, value)?;
-            rest = after;
-        }
-        Ok(filled + rest)
+            spell(before, value).map(Some)
+        })
     }
 }
 
 /// Fills only these names, whose values mean nothing to a shell. Any other `{{name}}` is the command's own.
 pub fn fill_only(values: &[(&str, String)], text: &str) -> String {
-    let (mut filled, mut rest) = (String::new(), text);
-    while let Some(start) = rest.find("{{") {
-        let value_of = |name| values.iter().find(|(known, _)| *known == name).map(|(_, value)| value.as_str());
-        let known = placeholder(&rest[start..]).and_then(|(name, after)| Some((value_of(name)?, after)));
-        let (value, after) = known.unwrap_or(("{", &rest[start + 1..]));
-        filled.extend([&rest[..start], value]);
-        rest = after;
-    }
-    filled + rest
-}
-
-/// A value that is to be filled later.
-fn is_placeholder(value: &str) -> bool {
-    placeholder(value).is_some_and(|(name, _)| value == format!("{{{{{name}}}}}"))
+    let value_of = |name: &str| values.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
+    let Ok(filled) = replace::<Infallible>(text, |_, name| Ok(value_of(name)));
+    filled
 }
 
 /// `{{ name }}` as `{{name}}`, so that it stays within one word.
 pub fn tighten(template: &str) -> String {
-    let tight = |piece: &str| placeholder(&format!("{{{{{piece}")).map(|(name, after)| format!("{name}}}}}{after}"));
-    let pieces = template.split("{{").enumerate();
-    pieces
-        .map(|(index, piece)| tight(piece).filter(|_| index > 0).unwrap_or_else(|| piece.into()))
-        .collect::<Vec<_>>()
-        .join("{{")
+    let Ok(tight) = replace::<Infallible>(template, |_, name| Ok(Some(braced(name))));
+    tight
+}
+
+/// Replaces each `{{name}}` that `value`, given the text so far and the name, has a value for. Anything else in braces,
+/// such as Docker's `{{.ID}}`, is not ours.
+fn replace<E>(text: &str, mut value: impl FnMut(&str, &str) -> Result<Option<String>, E>) -> Result<String, E> {
+    let (mut filled, mut rest) = (String::new(), text);
+    while let Some(start) = rest.find("{{") {
+        filled += &rest[..start];
+        let known = match placeholder(&rest[start..]) {
+            Some((name, after)) => value(&filled, name)?.zip(Some(after)),
+            None => None,
+        };
+        let (value, after) = known.unwrap_or(("{".into(), &rest[start + 1..]));
+        filled += &value;
+        rest = after;
+    }
+    Ok(filled + rest)
+}
+
+/// A value that is to be filled later.
+fn is_placeholder(value: &str) -> bool {
+    placeholder(value).is_some_and(|(name, _)| value == braced(name))
+}
+
+fn braced(name: &str) -> String {
+    ["{{", name, "}}"].concat()
 }
 
 /// The name in the `{{name}}` that `text` starts with, and what follows it.
 fn placeholder(text: &str) -> Option<(&str, &str)> {
     let (name, after) = text.strip_prefix("{{")?.split_once("}}")?;
     let name = name.trim();
-    let is_name = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    let is_name = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') && is_made_of(name, "_-");
     is_name.then_some((name, after))
 }
 
