@@ -25,7 +25,8 @@ fn with_new_boxes(site: &Site) -> Checkout {
 }
 
 fn forget(site: &Site) {
-    site.bed.box_home().sh("rm -rf boxes; mkdir boxes");
+    site.remove("box/boxes");
+    site.bed.box_home().sh("mkdir boxes");
     site.forget();
 }
 

@@ -9,13 +9,13 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use crate::figures::Figure;
 use crate::trees::Tree;
 
-const WIDTH: i32 = 920;
+const WIDTH: i32 = 940;
 const LINE: i32 = 16;
 /// In pixels: the columns of cases and of peers, and the legend.
-const CASES: i32 = 390;
+const CASES: i32 = 410;
 const PEERS: i32 = 130;
 const LEGEND: i32 = 56;
-/// A ratio beyond the first or the last is drawn there.
+/// A ratio beyond the first or the last is drawn there, with its number.
 const TICKS: [f64; 7] = [0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0];
 
 const INK: RGBColor = RGBColor(31, 35, 40);
@@ -77,9 +77,15 @@ pub fn draw(file: &Path, figures: &[Figure]) -> Result<(), Box<dyn Error>> {
         let line = cases.iter().take_while(|first| first.case != figure.case).count() as f64 + 0.5;
         let ratio = figure.ms / figure.peer_ms;
         figure.goal.map_or(Ok(()), |goal| bar(at(goal, line)))?;
-        dot(at(ratio, line), figure.input)?;
+        let (x, y) = at(ratio, line);
+        dot((x, y), figure.input)?;
+        if ratio < ends.0 {
+            write(&format!("{ratio:.2}"), (x + 9, y), HPos::Left)?;
+        } else if ratio > ends.1 {
+            write(&format!("{ratio:.0}"), (x - 9, y), HPos::Right)?;
+        }
         if figure.goal.is_some_and(|goal| ratio > goal) {
-            ring(at(ratio, line))?;
+            ring((x, y))?;
         }
     }
 

@@ -100,9 +100,9 @@ impl Site {
         Row { case, tree: self.tree, target, also: String::new() }
     }
 
-    /// A row whose target was set for large trees.
+    /// A row whose target was set for the large tree, and does not allow for the fixed costs of a smaller one.
     pub fn large_row<'a>(&self, case: &'a str, target: f64) -> Row<'a> {
-        self.row(case, (self.tree >= Tree::Large).then_some(target))
+        self.row(case, matches!(self.tree, Tree::Large | Tree::Vast).then_some(target))
     }
 
     pub fn append_to(&self, path: &str) {
@@ -155,9 +155,14 @@ impl Site {
         self.end_keeper();
         // Neither side has met the box, so both must connect.
         self.disconnect();
-        let wipe = format!("rm -rf home/.config/crabbox box/.local box/.cache box/{MIRROR}*; sync");
-        timed(self.bed.root().command("sh", &["-ec", &wipe]));
+        self.remove(&format!("home/.config/crabbox home/.local box/.local box/.cache box/{MIRROR}*"));
         self.bed.link().take_traffic();
+    }
+
+    /// Takes shell words, from the testbed's root. Many files go at once, since a disk may make each removal wait.
+    pub fn remove(&self, paths: &str) {
+        let script = format!("find {paths} -depth -print0 | xargs -0r -P32 -n500 rm -rf; rm -rf {paths} && sync");
+        timed(self.bed.root().command("sh", &["-c", &script]));
     }
 
     /// Ends ssh's masters. They overwrite their environment, so the testbed cannot recognise them.
@@ -226,6 +231,10 @@ impl Site {
 impl Drop for Site {
     fn drop(&mut self) {
         self.disconnect();
+        if self.tree != Tree::Small && !std::thread::panicking() {
+            self.forget();
+            self.remove("clone box/boxes");
+        }
     }
 }
 

@@ -28,7 +28,11 @@ pub fn plan(site: &Site) {
         time
     };
     let [ours, git] = race(site.scan_runs(), || site.end_keeper(), [&plan, &|| site.git_status()]);
-    site.large_row("`sync-plan`, no keeper", 1.5).print_times(&ours, "`git status`", &git);
+    site.row("`sync-plan`, no keeper", (site.tree != Tree::Small).then_some(1.5)).print_times(
+        &ours,
+        "`git status`",
+        &git,
+    );
 }
 
 pub fn warm(site: &Site) {
@@ -112,7 +116,7 @@ pub fn blind(site: &Site) {
     site.settle();
     let crabbox = || site.run(&site.checkout, &["--provider", "local"]);
     let [ours, git] = race(site.scan_runs(), || site.edit(), [&crabbox, &|| site.git_status()]);
-    site.large_row("warm run, one edit, both sides out of watches", 1.0).print_times(&ours, "`git status`", &git);
+    site.row("warm run, one edit, both sides out of watches", None).print_times(&ours, "`git status`", &git);
     site.end_keeper();
 }
 
@@ -129,10 +133,10 @@ pub fn idle(site: &Site) {
         let resident = processes.iter().map(|process| mebibytes(process, "VmRSS")).sum();
         let (case, goal) =
             (format!("idle {name}, resident"), (site.files as f64 * MIB_FOR_EACH_FILE).round().max(60.0));
-        let mut row = site.large_row(&case, goal);
+        let mut row = site.row(&case, Some(goal));
         row.also = format!("peak {:.0} MiB", processes.iter().map(|process| mebibytes(process, "VmHWM")).sum::<f64>());
         row.print_amount(resident, "MiB");
-        site.large_row(&format!("idle {name}, CPU in {IDLE:?}"), 0.0)
+        site.row(&format!("idle {name}, CPU in {IDLE:?}"), Some(0.0))
             .print_amount(cpu_ms(&processes) - cpu_before, "ms");
     }
 }

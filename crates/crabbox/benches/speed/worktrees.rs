@@ -35,5 +35,5 @@ pub fn all(site: &Site) {
         site.row(&format!("16 worktrees, private memory of all {side}"), None).print_amount(private, "MiB");
     }
     site.forget();
-    site.checkout.sh("rm -rf ../tree-*");
+    site.remove("tree-*");
 }

@@ -19,9 +19,8 @@ pub fn all(site: &Site) {
         crabbox(site, "warmup", "");
         time
     };
-    let cases: [(&str, Rival); 4] = [
+    let cases: [(&str, Rival); 3] = [
         ("`status`", &|| crabbox(site, &format!("status {HOST}"), "ready=true")),
-        ("`doctor`", &|| crabbox(site, "doctor", "ok ")),
         ("`warmup`", &|| crabbox(site, "warmup", "")),
         ("`stop`", &stop),
     ];
@@ -30,6 +29,9 @@ pub fn all(site: &Site) {
     }
 
     let (runs, root) = (site.by_size(site.runs, site.few_runs()), site.bed.work_root().display().to_string());
+    let doctor = || crabbox(site, "doctor", "ok ");
+    compare(site, runs, ("`doctor`", &doctor), ("`git status` + ssh", &|| site.git_status() + site.bare_ssh()));
+
     let du = || ssh(site, &format!("du -s {root}/*"));
     let list = || printing(site.checkout.crabbox_command(&["list", "--host", HOST]), "  workspace ", 1);
     compare(site, runs, ("`list`", &list), ("ssh `du`", &du));

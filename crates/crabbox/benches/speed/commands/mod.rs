@@ -61,12 +61,14 @@ fn starting(site: &Site) {
         ("trust", "", ""),
         ("job list", "", "greet"),
         ("ssh", HOST, "ssh "),
-        ("init", "--detect --force --config init/config.yaml --skill init/SKILL.md", "config.yaml"),
     ];
     for (name, rest, text) in cases {
         let ours = || crabbox(site, &format!("{name} {rest}"), text);
         compare(site, site.runs, (&format!("`{name}`"), &ours), ("`git --version`", &git));
     }
+    // It looks for manifests, tracked or not.
+    let init = || crabbox(site, "init --detect --force --config init/config.yaml --skill init/SKILL.md", "config.yaml");
+    compare(site, site.runs, ("`init`", &init), ("`git status`", &|| site.git_status()));
 }
 
 /// Those that cost the box no more than starting a command does.
