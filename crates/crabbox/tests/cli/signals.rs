@@ -15,10 +15,12 @@ tests!([local, ssh]: signals_start_in_their_default_state, a_closed_stdout_ends_
 fn ctrl_c_reaches_the_command(mode: Mode) {
     let (bed, app) = mode.app();
     for (trap, code, printed) in [("", 130, ""), ("trap 'echo tidied; exit 9' INT", 9, "tidied\n")] {
-        let running = app.spawn_run(&[], &format!("{trap}\nsleep 600"));
-        wait_until("the command starts", || sleepers(&bed) == 1);
+        let running = app.spawn_run(&[], &format!("{trap}\necho asleep; sleep 600"));
+        // Until the client has heard that the command started, Ctrl-C calls the sync off instead.
+        running.await_output("asleep\n");
+        wait_until("the command sleeps", || sleepers(&bed) == 1);
         running.interrupt();
-        running.wait().exits(code).prints(printed);
+        running.wait().exits(code).prints(&format!("asleep\n{printed}"));
     }
 }
 
