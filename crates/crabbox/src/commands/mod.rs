@@ -30,4 +30,4 @@ pub use self::records::{
 };
 pub use self::status::{InspectArgs, SshArgs, StatusArgs, inspect, ssh, status};
 pub use self::warmup::{StopArgs, WarmupArgs, stop, warmup};
-pub use self::workspaces::{CleanupArgs, ListArgs, cleanup, list};
+pub use self::workspaces::{CleanupArgs, ListArgs, cleanup, columns, list};

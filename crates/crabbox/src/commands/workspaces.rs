@@ -157,6 +157,15 @@ fn refresh(held: &mut Held) -> Result<()> {
     Ok(())
 }
 
+/// One line of `list`.
+pub fn columns([server, name, state, kind, host]: [&str; 5], [lease, slug, keep]: [&str; 3]) -> String {
+    let [server, name, kind, host, lease, slug, keep] =
+        [server, name, kind, host, lease, slug, keep].map(output::or_dash);
+    format!(
+        "{server:<20} {name:<28} {state:<12} {kind:<14} {host:<15} lease={lease} slug={slug} keep={keep} target=linux"
+    )
+}
+
 fn describe_lease(held: &Held, is_leased: bool) -> (String, Value) {
     let (lease, machine) = (&held.lease, &held.lease.machine);
     let (id, slug, server) = if is_leased { (&*lease.id, &*lease.slug, lease.server_id()) } else { ("-", "-", "-") };
@@ -166,10 +175,7 @@ fn describe_lease(held: &Held, is_leased: bool) -> (String, Value) {
         true => format!("crabbox-{slug}"),
         false => host.clone(),
     };
-    let keep = is_leased && lease.is_kept;
-    let line = format!(
-        "{server:<20} {name:<28} {state:<12} {kind:<14} {host:<15} lease={id} slug={slug} keep={keep} target=linux"
-    );
+    let line = columns([server, &name, state, kind, host], [id, slug, &(is_leased && lease.is_kept).to_string()]);
     let mut row = json!({
         "CloudID": if is_leased { server } else { "" },
         "Provider": lease.provider,
@@ -186,7 +192,7 @@ fn describe_lease(held: &Held, is_leased: bool) -> (String, Value) {
         row["location"] = json!({ "name": machine.region });
     }
     // Labels are written by whoever can reach the provider.
-    (crabbox_tree::Shown(line.as_bytes()).to_string(), row)
+    (output::shown(&line), row)
 }
 
 fn remove_unused(held: &Held, is_dry_run: bool, verb: &str) -> Result<()> {

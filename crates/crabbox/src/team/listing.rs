@@ -5,9 +5,9 @@ use crabbox_config::keys;
 use crabbox_wire::Result;
 
 use super::leases::forget;
-use super::{access, convert, managed, or_dash, report};
+use super::{access, convert, managed, report};
 use crate::app::App;
-use crate::commands::ListArgs;
+use crate::commands::{ListArgs, columns};
 use crate::lease::Held;
 use crate::{output, providers};
 
@@ -65,13 +65,6 @@ impl Listing {
 
     /// `direct` are the leases that the coordinator did not make, and `more` is the text for them.
     pub fn print(self, direct: &[Held], more: Vec<String>, is_json: bool) -> Result<()> {
-        let columns = |[id, name, state, kind, host]: [&str; 5], [lease, slug, keep]: [&str; 3]| {
-            let [id, name, kind, host, lease, slug, keep] = [id, name, kind, host, lease, slug, keep].map(or_dash);
-            format!(
-                "{id:<20} {name:<28} {state:<12} {kind:<14} {host:<15} \
-                 lease={lease} slug={slug} keep={keep} target=linux"
-            )
-        };
         match self {
             Self::Machines(machines) => {
                 let line = |it: &api::Machine| {
