@@ -48,14 +48,19 @@ pub fn observe_all(root: &Root, index: &Index, paths: &[RelPath]) -> Vec<Result<
     paths.map_init(|| root.cursor(), |cursor, path| observe(cursor, path, index.get(path))).collect()
 }
 
-/// The paths whose stat data is no longer as given: what file events would have named.
-pub fn sweep<'a>(root: &Root, known: impl Iterator<Item = (&'a RelPath, &'a Stat)>) -> Vec<RelPath> {
+/// The paths whose stat data is no longer as given: what file events would have named. It leaves the rest out
+/// while `must_stop` holds.
+pub fn sweep<'a>(
+    root: &Root,
+    known: impl Iterator<Item = (&'a RelPath, &'a Stat)>,
+    must_stop: impl Fn() -> bool + Sync,
+) -> Vec<RelPath> {
     let changed_in = |run: &[(&RelPath, &Stat)]| {
         let mut cursor = root.cursor();
         let changed = run.iter().filter(|(path, stat)| !cursor.stat(path).is_ok_and(|now| now.as_ref() == Some(stat)));
         changed.map(|(path, _)| (*path).clone()).collect::<Vec<_>>()
     };
-    known.collect::<Vec<_>>().par_chunks(4 * RUN).flat_map_iter(changed_in).collect()
+    known.collect::<Vec<_>>().par_chunks(4 * RUN).filter(|_| !must_stop()).flat_map_iter(changed_in).collect()
 }
 
 /// The digest and length of everything that `content` yields.

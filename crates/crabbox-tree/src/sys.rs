@@ -64,6 +64,10 @@ pub fn readable<const N: usize>(watched: [Option<BorrowedFd>; N], timeout: Optio
     }
 }
 
+pub fn is_readable(file: BorrowedFd) -> bool {
+    readable([Some(file)], Some(Duration::ZERO)) == [true]
+}
+
 /// Locks a mutex whose data stays valid even if a holder panicked.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -108,10 +108,12 @@ impl Agent<'_> {
             self.link.flush()?;
             self.activity = None;
             if let Some(workspace) = &mut self.workspace {
-                workspace.tidy(false);
-                if self.sweep_due && !workspace.watch_until(self.link.as_fd(), Some(QUIET)) {
+                workspace.tidy();
+                if self.sweep_due
+                    && !workspace.watch_until(self.link.as_fd(), Some(QUIET))
+                    && workspace.sweep(self.link.as_fd())
+                {
                     self.sweep_due = false;
-                    workspace.tidy(true);
                     tenure::forget_expired(self.work_root);
                     sys::release_memory();
                     if !workspace.watch_until(self.link.as_fd(), Some(IDLE)) {

@@ -90,13 +90,26 @@ impl Workspace {
     }
 
     /// Looks at what has changed while nobody waits, so that the next run need not.
-    pub fn tidy(&mut self, sweep: bool) {
-        if sweep {
-            self.layout.forget_old_runs();
-            self.monitor.doubt_everything();
+    pub fn tidy(&mut self) {
+        if self.monitor.has_backlog() {
+            self.look();
         }
-        if (sweep || self.monitor.has_backlog())
-            && self.is_intact()
+    }
+
+    /// Looks at every file. It gives way as soon as `other` is readable, and says whether it finished.
+    pub fn sweep(&mut self, other: BorrowedFd) -> bool {
+        let must_stop = || sys::is_readable(other);
+        self.monitor.sweep(&self.root, &self.index, must_stop);
+        if must_stop() {
+            return false;
+        }
+        self.layout.forget_old_runs();
+        self.look();
+        true
+    }
+
+    fn look(&mut self) {
+        if self.is_intact()
             && let Ok(Some(_lock)) = self.layout.try_lock()
         {
             self.git.is_intact(&self.root, true);
@@ -110,7 +123,7 @@ impl Workspace {
 
     /// Compacts Git's objects until that is done or `other` is readable.
     pub fn compact(&mut self, other: BorrowedFd) {
-        let must_stop = || sys::readable([Some(other)], Some(Duration::ZERO)) == [true];
+        let must_stop = || sys::is_readable(other);
         // The lock is let go between steps, for the sake of other agents.
         while self.is_intact()
             && self.layout.try_lock().is_ok_and(|lock| lock.is_some() && self.git.compact(&self.root, must_stop))

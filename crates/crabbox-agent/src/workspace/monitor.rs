@@ -38,6 +38,14 @@ impl Monitor {
         self.must_sweep = true;
     }
 
+    /// Finds the writes that raise no event, as far as it gets before `must_stop` holds.
+    pub fn sweep(&mut self, root: &Root, index: &Index, must_stop: impl Fn() -> bool + Sync) {
+        // Otherwise every look is a sweep already.
+        if self.watcher.is_whole() {
+            self.reported.extend(changed(root, index, must_stop));
+        }
+    }
+
     pub fn suspect(&mut self, paths: impl IntoIterator<Item = RelPath>) {
         self.reported.extend(paths);
     }
@@ -65,7 +73,7 @@ impl Monitor {
         let reported = std::mem::take(&mut self.reported);
         if std::mem::take(&mut self.must_sweep) || reported.len() > index.entries().len() / 4 + BACKLOG {
             self.watch_folders(root, index.entries().keys());
-            self.suspects.extend(sweep(root, index.entries().iter().map(|(path, entry)| (path, &entry.stat))));
+            self.suspects.extend(changed(root, index, || false));
         } else {
             let named: Vec<_> =
                 reported.iter().flat_map(|top| subtree(index.entries(), top)).map(|(path, _)| path).collect();
@@ -110,6 +118,10 @@ impl Monitor {
             }
         }
     }
+}
+
+fn changed(root: &Root, index: &Index, must_stop: impl Fn() -> bool + Sync) -> Vec<RelPath> {
+    sweep(root, index.entries().iter().map(|(path, entry)| (path, &entry.stat)), must_stop)
 }
 
 /// The root, and every folder above these paths.

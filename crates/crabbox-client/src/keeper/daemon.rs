@@ -45,14 +45,16 @@ pub fn serve(program: Program, address: &Path, root: &Path) -> io::Result<()> {
             });
             continue;
         }
-        let mut activity = sys::locked(&activity);
-        let quiet_for = activity.last.elapsed();
-        if activity.callers == 0 && (quiet_for > IDLE || !root.is_in_place() || !address.is_ours()) {
+        let mut now = sys::locked(&activity);
+        let quiet_for = now.last.elapsed();
+        if now.callers == 0 && (quiet_for > IDLE || !root.is_in_place() || !address.is_ours()) {
             return address.give_up();
         }
-        if quiet_for > QUIET && std::mem::take(&mut activity.sweep_due) {
-            drop(activity);
-            keeper.sweep();
+        if quiet_for > QUIET && std::mem::take(&mut now.sweep_due) {
+            drop(now);
+            if !keeper.sweep(listener.as_fd()) {
+                sys::locked(&activity).sweep_due = true;
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ pub(crate) mod socket;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::{Deref, DerefMut};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
@@ -133,12 +133,24 @@ impl Keeper {
         self.tend(Mirror::save);
     }
 
-    /// Finds the writes that raise no event, such as those through a hard link made elsewhere.
-    fn sweep(&self) {
+    /// Finds the writes that raise no event, such as those through a hard link made elsewhere. It gives way as
+    /// soon as `other` is readable, and says whether it finished.
+    fn sweep(&self, other: BorrowedFd) -> bool {
+        let must_stop = || sys::is_readable(other);
+        self.tend(|mirror| {
+            // Otherwise every listing is a sweep already.
+            if mirror.checkout.is_watched() {
+                mirror.checkout.sweep(must_stop);
+            }
+        });
+        if must_stop() {
+            return false;
+        }
         // An error will meet the next run, which has someone to tell.
-        self.tend(|mirror| drop(mirror.list(Verify::Stat)));
+        self.tend(|mirror| drop(mirror.list(Verify::Events)));
         rayon::broadcast(|_| crabbox_wire::frame::release_compressor());
         sys::release_memory();
+        true
     }
 
     fn tend(&self, chore: impl FnOnce(&mut Mirror)) {

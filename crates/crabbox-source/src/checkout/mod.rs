@@ -136,7 +136,7 @@ impl Checkout {
         self.reload_rules()?;
         self.reload_repos()?;
         if std::mem::take(&mut self.must_sweep) && !self.suspects.contains(&RelPath::root()) {
-            self.sweep();
+            self.sweep(|| false);
         }
         let tops = self.tops();
         let walked: Vec<_> = tops.par_iter().with_min_len(8).map(|top| self.walk(top)).collect::<Result<_>>()?;

@@ -31,10 +31,12 @@ impl Checkout {
         }
     }
 
-    pub(super) fn sweep(&mut self) {
+    /// Makes the next refresh look wherever stat data has changed, as far as it gets before `must_stop` holds.
+    pub fn sweep(&mut self, must_stop: impl Fn() -> bool + Sync) {
         let files = self.listing.files().iter().map(|(path, listed)| (path, &listed.stat));
         let folders = self.folders.iter().map(|(path, folder)| (path, &folder.stat));
-        let (files, mut folders) = rayon::join(|| sweep(&self.root, files), || sweep(&self.root, folders));
+        let (files, mut folders) =
+            rayon::join(|| sweep(&self.root, files, &must_stop), || sweep(&self.root, folders, &must_stop));
         self.suspects.extend(files);
         for (path, folder) in &self.folders {
             if folder.gitignore.as_ref().is_some_and(|stamp| !stamp.is_proven_fresh()) {
