@@ -17,6 +17,7 @@ fn main() -> ExitCode {
     let scratch = scratch.path();
     let page = std::fs::read_to_string(guests::example("markdown/guide.html")).unwrap();
     let many_steps = |count| vec![json!({ "compute": 1 }); count];
+    other_commands(scratch);
     let met = [
         trivial_call(scratch),
         reported_cpu(scratch, "probe", "run", "arithmetic", |size| json!({ "steps": [{ "compute": size * 1000 }] })),
@@ -113,6 +114,42 @@ fn second_run(scratch: &Path) -> bool {
         extra <= 200.0,
         format!("bench again, ms: cargo {cargo}, ours less guest {ours}: {extra:+.0} (at most 200)"),
     )
+}
+
+/// These have no target. Each must print `text`, on either stream.
+fn other_commands(scratch: &Path) {
+    let time = |program: &str, words: &str, text: &str| {
+        let mut command = if program == "crab" { guests::crab(scratch) } else { guests::command(program, scratch) };
+        let _ = std::fs::remove_dir_all(scratch.join("fresh"));
+        let start = Instant::now();
+        let output = command.args(words.split(' ')).output().unwrap();
+        let millis = start.elapsed().as_secs_f64() * 1e3;
+        let printed = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && printed.contains(text), "{program} {words}: {printed}");
+        millis
+    };
+    time("crab", "new hello", "hello");
+    let git = ("git", "--version");
+    let cargo = ("cargo", "build --lib --release --target wasm32-unknown-unknown --manifest-path hello/Cargo.toml");
+    let cases = [
+        ("--version", "crab ", git),
+        ("completions bash", "bench", git),
+        ("man pages", "", git),
+        ("context list", "", git),
+        ("new fresh", "fresh", ("cargo", "new --lib --vcs none fresh")),
+        ("build hello", "", cargo),
+        (r#"call hello hello {"name":"crab"}"#, "crab", cargo),
+        ("bench hello hello --cases hello/cases.jsonl --offline", "passed", cargo),
+    ];
+    for (words, text, (peer, peer_words)) in cases {
+        time("crab", words, text);
+        let (theirs, ours) = in_turn(11, || time(peer, peer_words, ""), || time("crab", words, text));
+        let [name, peer_name] = [words, peer_words].map(|words| words.split(' ').next().unwrap());
+        println!(
+            "      crab {name}, ms: {peer} {peer_name} {theirs}, ours {ours}: {:.2} ×",
+            ours.median / theirs.median
+        );
+    }
 }
 
 fn many_cases(scratch: &Path) -> bool {
