@@ -1,6 +1,6 @@
 //! Checkouts as people have them.
 
-use crabbox_testbed::{Checkout, noise};
+use crabbox_testbed::{Checkout, Testbed, noise, tool};
 
 use crate::answers::{HISTORY, assert_git_agrees, assert_same, project};
 use crate::fixture::{Mode, assert_syncs, json, with_app};
@@ -18,8 +18,12 @@ fn assert_works(checkout: &Checkout) {
     }
 }
 
-fn assert_works_from_init(option: &str) {
-    let bed = Mode::Ssh.bed();
+/// Gives the client this Git in place of the machine's.
+fn use_git(bed: &Testbed, git: &std::path::Path) {
+    bed.root().with_env("GIT", git).sh(r#"ln -s "$GIT" bin/git"#);
+}
+
+fn assert_works_from_init(bed: Testbed, option: &str) {
     bed.root().sh(&format!("git init -q {option} app"));
     let (_bed, app) = with_app(bed);
     app.sh(HISTORY);
@@ -28,12 +32,14 @@ fn assert_works_from_init(option: &str) {
 
 #[test]
 fn sha256() {
-    assert_works_from_init("--object-format sha256");
+    assert_works_from_init(Mode::Ssh.bed(), "--object-format sha256");
 }
 
 #[test]
 fn reftable() {
-    assert_works_from_init("--ref-format reftable");
+    let bed = Mode::Ssh.bed();
+    use_git(&bed, &tool("git/bin/git"));
+    assert_works_from_init(bed, "--ref-format reftable");
 }
 
 #[test]
@@ -74,10 +80,14 @@ fn shallow_partial_and_borrowing_clones() {
 
 #[test]
 fn a_partial_clone_that_lacks_the_base_still_runs_offline() {
-    let (bed, app) = project(Mode::Ssh);
-    app.sh("git config uploadpack.allowFilter true; git checkout -q main");
-    bed.root().sh("git clone -q --filter=blob:none -b topic file://$PWD/app partial; mv app gone");
-    assert_same(&bed.root().at("partial"), &[], "git rev-parse HEAD; git status --short; git log origin/main..");
+    // Debian's Git stops at an object that it lacks, where a new one goes on.
+    for git in ["/usr/bin/git".into(), tool("git/bin/git")] {
+        let (bed, app) = project(Mode::Ssh);
+        use_git(&bed, &git);
+        app.sh("git config uploadpack.allowFilter true; git checkout -q main");
+        bed.root().sh("git clone -q --filter=blob:none -b topic file://$PWD/app partial; mv app gone");
+        assert_same(&bed.root().at("partial"), &[], "git rev-parse HEAD; git status --short; git log origin/main..");
+    }
 }
 
 #[test]
