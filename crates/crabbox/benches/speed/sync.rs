@@ -15,7 +15,7 @@ use crate::trees::Tree;
 const DIRTY_FILES: usize = 500;
 const IGNORED_FILES: usize = 10_000;
 /// Long enough for the work that follows a burst of runs to end.
-const SETTLING: Duration = Duration::from_secs(15);
+const SETTLING: Duration = Duration::from_secs(8);
 /// The goal for memory was set for the large tree, and grows with a larger one.
 const MIB_FOR_EACH_FILE: f64 = 60.0 / 78_331.0;
 const IDLE: Duration = Duration::from_secs(10);
