@@ -1,8 +1,8 @@
 //! A step's output, line by line: workflow commands are obeyed, and the rest is shown masked.
 
-use crabbox_secrets::Secrets;
+use crabbox_secrets::{Masker, Secrets};
 
-/// A longer line is shown in parts.
+/// A longer line is shown in parts, and is no command.
 const LONGEST_LINE: usize = 1 << 20;
 
 pub enum Effect {
@@ -16,6 +16,8 @@ pub struct Log<'a> {
     say: &'a mut dyn FnMut(&str),
     secrets: Secrets,
     line: Vec<u8>,
+    /// For the rest of a line that has been cut, perhaps through a secret.
+    cut: Option<Masker>,
     /// Commands are text until this one comes.
     stopped_until: Option<String>,
     effects: Vec<Effect>,
@@ -23,8 +25,14 @@ pub struct Log<'a> {
 
 impl<'a> Log<'a> {
     pub fn new(secrets: &[String], say: &'a mut dyn FnMut(&str)) -> Self {
-        let mut log =
-            Self { say, secrets: Secrets::default(), line: Vec::new(), stopped_until: None, effects: Vec::new() };
+        let mut log = Self {
+            say,
+            secrets: Secrets::default(),
+            line: Vec::new(),
+            cut: None,
+            stopped_until: None,
+            effects: Vec::new(),
+        };
         secrets.iter().for_each(|secret| log.add_mask(secret));
         log
     }
@@ -45,15 +53,19 @@ impl<'a> Log<'a> {
     pub fn push(&mut self, bytes: &[u8]) {
         for part in bytes.split_inclusive(|&byte| byte == b'\n') {
             self.line.extend_from_slice(part);
-            if part.ends_with(b"\n") || self.line.len() > LONGEST_LINE {
+            if part.ends_with(b"\n") {
                 self.end_line();
+            } else if self.line.len() > LONGEST_LINE {
+                let shown =
+                    self.cut.get_or_insert_default().push(&self.secrets, &std::mem::take(&mut self.line), false);
+                (self.say)(&String::from_utf8_lossy(&shown));
             }
         }
     }
 
     /// What the process asked for.
     pub fn end_process(&mut self) -> Vec<Effect> {
-        if !self.line.is_empty() {
+        if !self.line.is_empty() || self.cut.is_some() {
             self.end_line();
         }
         self.stopped_until = None;
@@ -67,6 +79,10 @@ impl<'a> Log<'a> {
 
     fn end_line(&mut self) {
         let bytes = std::mem::take(&mut self.line);
+        if let Some(mut masker) = self.cut.take() {
+            let shown = masker.push(&self.secrets, &bytes, true);
+            return (self.say)(String::from_utf8_lossy(&shown).trim_end_matches(['\r', '\n']));
+        }
         let text = String::from_utf8_lossy(&bytes);
         let line = text.trim_end_matches(['\r', '\n']);
         let command = line.trim_start().strip_prefix("::").and_then(|rest| rest.split_once("::"));
@@ -117,5 +133,14 @@ mod tests {
     #[test]
     fn a_value_that_overlaps_itself_is_masked_whole() {
         assert_eq!(Log::new(&["abab".into()], &mut |_| ()).mask("an ababab here"), "an *** here");
+    }
+
+    #[test]
+    fn a_secret_is_masked_where_a_long_line_is_cut() {
+        let (filler, mut shown) = (".".repeat(LONGEST_LINE), String::new());
+        let mut say = |line: &str| shown += line;
+        let mut log = Log::new(&["sesame".into()], &mut say);
+        [&filler, "ses", "ame!\n"].iter().for_each(|part| log.push(part.as_bytes()));
+        assert_eq!(shown.strip_prefix(&filler), Some("***!"));
     }
 }
