@@ -4,6 +4,7 @@
 //! the files themselves, so that no byte crosses the link twice.
 
 mod blobs;
+mod draft;
 mod entries;
 mod folder;
 mod hash;
@@ -11,6 +12,7 @@ mod history;
 mod index;
 pub mod lfs;
 mod pack;
+mod packer;
 pub mod seed;
 mod store;
 

@@ -4,12 +4,13 @@
 //! sending it.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crabbox_wire::{ObjectKind, Oid};
 
+use super::draft::{Draft, ROOM, Route};
 use super::hash::{Hasher, id_length};
 
 const INDEX_HEADER: &[u8] = b"\xfftOc\0\0\0\x02";
@@ -18,12 +19,10 @@ const BUFFER: usize = 256 << 10;
 
 /// A pack being written. Every object must start within its first 2 GiB. If it is dropped unfinished, it is removed.
 pub struct PackWriter {
-    draft: PathBuf,
-    file: BufWriter<File>,
-    is_sha256: bool,
+    draft: Draft,
+    pub is_sha256: bool,
     /// Each object's id, checksum and offset.
     entries: Vec<(Oid, u32, u32)>,
-    pub length: u64,
     object: Option<Open>,
     checksum: crc32fast::Hasher,
 }
@@ -36,14 +35,14 @@ struct Open {
 }
 
 impl PackWriter {
-    pub fn create(folder: &Path, is_sha256: bool) -> io::Result<Self> {
-        // Only the holder of the sync lock writes, so what a crash left under this name can go.
-        let draft = folder.join("tmp_crabbox");
-        let _ = std::fs::remove_file(&draft);
-        let mut file =
-            BufWriter::with_capacity(BUFFER, File::options().read(true).write(true).create_new(true).open(&draft)?);
-        file.write_all(b"PACK\0\0\0\x02\0\0\0\0")?;
-        Ok(Self { draft, file, is_sha256, entries: Vec::new(), length: 12, object: None, checksum: Default::default() })
+    pub fn new(mut draft: Draft, is_sha256: bool) -> io::Result<Self> {
+        draft.put(&pack_header(0))?;
+        Ok(Self { draft, is_sha256, entries: Vec::new(), object: None, checksum: Default::default() })
+    }
+
+    /// Whether the pack would stay in memory, with a margin for what the format adds. An empty one takes any object.
+    pub fn has_room_for(&self, size: u64) -> bool {
+        self.entries.is_empty() || self.draft.length().saturating_add(size) < (ROOM - ROOM / 1024) as u64
     }
 
     pub fn is_mid_object(&self) -> bool {
@@ -53,7 +52,7 @@ impl PackWriter {
     pub fn begin(&mut self, kind: ObjectKind, size: u64) -> io::Result<()> {
         self.discard()?;
         let id = Hasher::for_object(self.is_sha256, kind, size);
-        self.object = Some(Open { start: self.length, left: size, id, adler: simd_adler32::Adler32::new() });
+        self.object = Some(Open { start: self.draft.length(), left: size, id, adler: simd_adler32::Adler32::new() });
         self.put_header(kind, size).and_then(|()| self.put(&[0x78, 0x01]))
     }
 
@@ -81,7 +80,7 @@ impl PackWriter {
     /// Adds a whole object, compressed.
     pub fn add_deflated(&mut self, id: Oid, kind: ObjectKind, size: u64, content: impl Read) -> io::Result<()> {
         let (start, mut deflated, mut buffer) =
-            (self.length, flate2::read::ZlibEncoder::new(content, flate2::Compression::fast()), [0; 32 << 10]);
+            (self.draft.length(), flate2::read::ZlibEncoder::new(content, flate2::Compression::fast()), [0; 32 << 10]);
         self.put_header(kind, size)?;
         while let read @ 1.. = deflated.read(&mut buffer)? {
             self.put(&buffer[..read])?;
@@ -91,25 +90,31 @@ impl PackWriter {
     }
 
     /// Takes the open object back.
-    pub fn discard(&mut self) -> io::Result<()> {
-        let Some(object) = self.object.take() else { return Ok(()) };
-        self.length = self.file.seek(SeekFrom::Start(object.start))?;
-        self.file.get_ref().set_len(object.start)
+    fn discard(&mut self) -> io::Result<()> {
+        self.object.take().map_or(Ok(()), |object| self.draft.truncate(object.start))
     }
 
-    /// Gives the pack its name, which starts with `prefix`, and its index. An empty one is dropped.
-    pub fn finish(mut self, prefix: &str) -> io::Result<()> {
-        self.discard().and_then(|()| self.file.flush())?;
+    /// Gives the pack its name, which starts with `prefix`, and its index. An empty one is dropped. It returns the
+    /// draft's memory.
+    pub fn finish(mut self, prefix: &str, route: Route) -> io::Result<Vec<u8>> {
+        self.discard()?;
         if self.entries.is_empty() {
-            return Ok(());
+            return Ok(self.draft.into_memory());
         }
-        let (mut file, mut hasher) = (self.file.get_ref(), Hasher::new(self.is_sha256));
-        file.write_all_at(&(self.entries.len() as u32).to_be_bytes(), 8)?;
-        file.rewind()?;
-        io::copy(&mut BufReader::with_capacity(BUFFER, file), &mut hasher)?;
+        let mut hasher = Hasher::new(self.is_sha256);
+        self.draft.set_header(&pack_header(self.entries.len() as u32))?;
+        self.draft.copy_to(&mut hasher)?;
         let id = hasher.finish();
-        file.write_all(id.as_bytes())?;
+        self.draft.put(id.as_bytes())?;
 
+        let path = self.draft.path.with_file_name(format!("{prefix}{id}.pack"));
+        self.draft.save_as(&path, route)?;
+        let index = self.index(id);
+        std::fs::write(&self.draft.path, index)?;
+        publish(&self.draft.path, &path).map(|()| self.draft.into_memory())
+    }
+
+    fn index(&mut self, id: Oid) -> Vec<u8> {
         self.entries.sort_unstable();
         let mut index = INDEX_HEADER.to_vec();
         index.extend(
@@ -122,11 +127,7 @@ impl PackWriter {
         index.extend(self.entries.iter().flat_map(|(.., offset)| offset.to_be_bytes()));
         index.extend(id.as_bytes());
         index.extend(Hasher::new(self.is_sha256).with(&index).finish().as_bytes());
-
-        let path = self.draft.with_file_name(format!("{prefix}{id}.pack"));
-        std::fs::rename(&self.draft, &path)?;
-        std::fs::write(&self.draft, index)?;
-        publish(&self.draft, &path)
+        index
     }
 
     fn put_header(&mut self, kind: ObjectKind, size: u64) -> io::Result<()> {
@@ -141,15 +142,12 @@ impl PackWriter {
 
     fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.checksum.update(bytes);
-        self.length += bytes.len() as u64;
-        self.file.write_all(bytes)
+        self.draft.put(bytes)
     }
 }
 
-impl Drop for PackWriter {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.draft);
-    }
+fn pack_header(objects: u32) -> Vec<u8> {
+    [*b"PACK", 2u32.to_be_bytes(), objects.to_be_bytes()].concat()
 }
 
 /// Puts a pack's index in place, which makes Git see the pack. The markers tell Git not to repack it, and that the

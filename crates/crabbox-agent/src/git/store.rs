@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 
 use crabbox_wire::{ObjectKind, ObjectPiece, Oid};
 
-use super::pack::{self, PackWriter};
+use super::pack;
+use super::packer::Packer;
 
 const STORED: &str = "pack-stored-";
 const DEFLATED: &str = "pack-deflated-";
-/// A pack is closed past this size, and one step of compacting takes about this much.
-const PACK_BYTES: u64 = 64 << 20;
+/// One step of compacting takes about this much.
+const STEP_BYTES: u64 = 64 << 20;
 /// Deflated packs below this size are merged again, so that a pack for each commit does not pile up.
 const SMALL: u64 = 4 << 20;
 /// A sync merges packs below this size once there are too many, which takes it a few milliseconds.
@@ -25,8 +26,8 @@ pub struct Store {
     packs: Vec<(PathBuf, File)>,
     /// Each object's pack and offset.
     objects: HashMap<Oid, (u32, u32)>,
-    writer: Option<PackWriter>,
-    /// In the pack that is being written.
+    packer: Option<Packer>,
+    /// What the packer has taken.
     fresh: HashSet<Oid>,
     /// The blob that is open, and how many bytes it lacks.
     arriving: Option<(Oid, u64)>,
@@ -39,7 +40,7 @@ impl Store {
             is_sha256,
             packs: Vec::new(),
             objects: HashMap::new(),
-            writer: None,
+            packer: None,
             fresh: HashSet::new(),
             arriving: None,
         }
@@ -52,7 +53,7 @@ impl Store {
     /// Closes the pack being written, and learns of all that are there now.
     pub fn flush(&mut self) -> io::Result<()> {
         self.fresh.clear();
-        self.writer.take().map_or(Ok(()), |writer| writer.finish(STORED))?;
+        self.packer.take().map_or(Ok(()), Packer::finish)?;
         let listed: HashSet<_> = self.listed().collect();
         if !self.packs.iter().all(|(path, _)| listed.contains(path)) {
             *self = Self::new(self.folder.clone(), self.is_sha256);
@@ -70,7 +71,7 @@ impl Store {
 
     /// Drops the pack being written, which only the holder of the sync lock may keep.
     pub fn abandon(&mut self) {
-        self.writer = None;
+        self.packer = None;
         self.fresh.clear();
     }
 
@@ -84,13 +85,13 @@ impl Store {
     }
 
     pub fn receive(&mut self, piece: &ObjectPiece) -> io::Result<()> {
-        piece.header.map_or(Ok(()), |(kind, size)| self.writer()?.begin(kind, size))?;
+        piece.header.map_or(Ok(()), |(kind, size)| self.packer()?.begin(kind, size))?;
         self.append(&piece.bytes, None)
     }
 
     /// Opens a blob whose bytes come in pieces. It is dropped if they turn out to have another id, or stop coming.
     pub fn start_blob(&mut self, id: Oid, size: u64) -> io::Result<()> {
-        self.writer()?.begin(ObjectKind::Blob, size)?;
+        self.packer()?.begin(ObjectKind::Blob, size)?;
         self.arriving = Some((id, size));
         Ok(())
     }
@@ -101,7 +102,8 @@ impl Store {
             .take()
             .filter(|(open, _)| *open == id)
             .and_then(|(_, left)| left.checked_sub(bytes.len() as u64));
-        let Some(left) = left.filter(|_| self.writer.as_ref().is_some_and(PackWriter::is_mid_object)) else {
+        let Some(left) = left.filter(|_| self.packer.as_ref().is_some_and(|packer| packer.writer.is_mid_object()))
+        else {
             return Ok(());
         };
         self.arriving = Some((id, left));
@@ -144,7 +146,7 @@ impl Store {
         });
         let mut total = 0;
         let chosen: Vec<_> = (sized.filter(|&(_, is_stored, size)| takes(is_stored, size)))
-            .take_while(|(.., size)| (total < PACK_BYTES, total += size).0)
+            .take_while(|(.., size)| (total < STEP_BYTES, total += size).0)
             .collect();
         if chosen.len() < 2 && chosen.iter().all(|(_, is_stored, _)| !is_stored) {
             return Ok(false);
@@ -152,13 +154,13 @@ impl Store {
         let objects = self.objects.iter().filter(|(_, (pack, _))| chosen.iter().any(|(number, ..)| number == pack));
         let mut objects: Vec<_> = objects.map(|(id, place)| (*place, *id)).collect();
         objects.sort_unstable();
-        let mut writer = PackWriter::create(&self.folder, self.is_sha256)?;
+        let mut packer = Packer::new(&self.folder, DEFLATED, self.is_sha256)?;
         for (_, id) in objects {
             let (kind, size, content) = self.read(id)?;
-            writer.add_deflated(id, kind, size, Stoppable(content, &must_stop))?;
+            packer.writer.add_deflated(id, kind, size, Stoppable(content, &must_stop))?;
         }
         let before: HashSet<_> = self.listed().collect();
-        writer.finish(DEFLATED)?;
+        packer.finish()?;
         // If the result is a pack that was there already, that one stays.
         let is_new = self.listed().any(|path| !before.contains(&path));
         for (number, ..) in chosen.into_iter().filter(|(_, is_stored, _)| is_new || *is_stored) {
@@ -178,19 +180,16 @@ impl Store {
             .map(|file| file.path().with_extension("pack"))
     }
 
-    fn writer(&mut self) -> io::Result<&mut PackWriter> {
-        if self.writer.as_ref().is_some_and(|writer| writer.length > PACK_BYTES && !writer.is_mid_object()) {
-            self.flush()?;
-        }
-        let writer = self.writer.take().map_or_else(|| PackWriter::create(&self.folder, self.is_sha256), Ok)?;
-        Ok(self.writer.insert(writer))
+    fn packer(&mut self) -> io::Result<&mut Packer> {
+        let packer = self.packer.take().map_or_else(|| Packer::new(&self.folder, STORED, self.is_sha256), Ok)?;
+        Ok(self.packer.insert(packer))
     }
 
     fn append(&mut self, bytes: &[u8], expected: Option<Oid>) -> io::Result<()> {
         let (objects, fresh) = (&self.objects, &self.fresh);
         let accepts =
             |id| expected.is_none_or(|expected| expected == id) && !objects.contains_key(&id) && !fresh.contains(&id);
-        let added = self.writer.as_mut().ok_or(io::ErrorKind::InvalidData)?.append(bytes, accepts)?;
+        let added = self.packer.as_mut().ok_or(io::ErrorKind::InvalidData)?.writer.append(bytes, accepts)?;
         self.fresh.extend(added);
         Ok(())
     }
@@ -208,6 +207,7 @@ impl<R: Read, F: Fn() -> bool> Read for Stoppable<R, F> {
 mod tests {
     use std::process::Command;
 
+    use super::super::draft::ROOM;
     use super::super::hash::Hasher;
     use super::*;
 
@@ -221,6 +221,32 @@ mod tests {
         store.listed().map(|pack| pack.metadata().unwrap().len()).sum()
     }
 
+    fn blob_id(text: &[u8]) -> Oid {
+        Hasher::for_object(false, ObjectKind::Blob, text.len() as u64).with(text).finish()
+    }
+
+    #[test]
+    fn objects_that_fill_several_packs_are_all_whole() {
+        let scratch = tempfile::tempdir().unwrap();
+        git(scratch.path(), &["init", "--quiet", "--bare", "--object-format=sha1"]);
+        let mut store = Store::new(scratch.path().join("objects/pack"), false);
+        let texts = [ROOM / 2 + 1, ROOM / 2, 7].map(|size| vec![b'x'; size]);
+        let ids = texts.each_ref().map(|text| blob_id(text));
+        // This one has outgrown the memory by the time that it stops coming.
+        store.add_blob(blob_id(b""), 2 * ROOM as u64, &mut &vec![0; ROOM + 1][..]).unwrap();
+        for (id, text) in ids.iter().zip(&texts) {
+            store.add_blob(*id, text.len() as u64, &mut &text[..]).unwrap();
+        }
+        store.flush().unwrap();
+
+        git(scratch.path(), &["fsck", "--strict"]);
+        assert_eq!(store.listed().count(), 2);
+        assert!(!store.has(blob_id(b"")));
+        for (id, text) in ids.iter().zip(&texts) {
+            assert!(git(scratch.path(), &["cat-file", "blob", &id.to_string()]) == *text);
+        }
+    }
+
     #[test]
     fn compacting_shrinks_the_packs_and_loses_nothing_even_if_it_is_stopped() {
         let scratch = tempfile::tempdir().unwrap();
@@ -228,7 +254,7 @@ mod tests {
         let (mut store, mut blobs) = (Store::new(scratch.path().join("objects/pack"), false), Vec::new());
         for lines in [0, 1, 20_000, 50_000] {
             let text = "a line\n".repeat(lines).into_bytes();
-            let id = Hasher::for_object(false, ObjectKind::Blob, text.len() as u64).with(&text).finish();
+            let id = blob_id(&text);
             store.add_blob(id, text.len() as u64, &mut &text[..]).and_then(|()| store.flush()).unwrap();
             blobs.push((id, text));
         }

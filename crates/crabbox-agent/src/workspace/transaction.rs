@@ -166,9 +166,10 @@ impl Workspace {
     ) -> Result<()> {
         let (Transaction { stage, blobs, fill, .. }, root) = (transaction, &self.root);
         let mut keep = || {
-            let mut cursor = root.cursor();
-            let written: Vec<_> =
-                whole.iter().map(|(digest, bytes)| fill.write(&mut cursor, *digest, bytes)).collect::<Result<_>>()?;
+            let files = whole.par_iter().with_min_len(32);
+            let written: Vec<_> = files
+                .map_init(|| root.cursor(), |cursor, (digest, bytes)| fill.write(cursor, *digest, bytes))
+                .collect::<Result<_>>()?;
             stage.receive(
                 whole.iter().zip(&written).filter(|(_, written)| written.is_none()).map(|(file, _)| *file),
                 pieces,
