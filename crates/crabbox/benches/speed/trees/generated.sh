@@ -1,4 +1,5 @@
 # Makes the bare repository $1 in this folder, straight into a pack.
+# shellcheck shell=sh
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
 rm -rf partial
 git init -q --bare -b main partial

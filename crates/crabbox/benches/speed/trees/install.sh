@@ -1,4 +1,5 @@
 # Fills the monorepo's ignored folders as pnpm and a build would: 100,000 files in a store, and links to them.
+# shellcheck shell=sh
 [ ! -e node_modules ] || exit 0
 seq -f node_modules/.pnpm/dependency-%g/lib 2000 | xargs mkdir -p
 awk 'BEGIN { for (n = 0; n < 100000; n++) {
