@@ -33,6 +33,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub use self::detach::check as check_detach;
+pub use self::workspace::GLOBS;
 
 /// The words that start another copy of this program.
 pub type Launcher<'a> = &'a [OsString];

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crabbox_source::{Checkout, Parcel};
-use crabbox_tree::{Digest, Error, History, Index, Journal, RelPath, TreeId, observe_all, subtree};
+use crabbox_tree::{Digest, Error, History, Index, Journal, RelPath, Root, TreeId, observe_all, subtree};
 use crabbox_wire::{Holdings, Oid, Result, Verify, Workspace};
 use itertools::{EitherOrBoth, Itertools};
 
 use crate::setup_key::{SetupInputs, SetupKey};
-use crate::upload::Frames;
+use crate::upload::{Frames, HeadStart};
 use crate::{Source, source_failure};
 
 pub struct Mirror {
@@ -156,6 +156,12 @@ impl Mirror {
     /// What the syncs of a frozen index share.
     pub fn frames(&self) -> Option<Arc<Frames>> {
         self.frozen.as_ref().map(|frozen| frozen.frames.clone())
+    }
+
+    /// None for a frozen index, whose syncs share their frames.
+    pub fn head_start(&self) -> Option<HeadStart> {
+        let root = Root::open(self.checkout.root().path()).ok().filter(|_| self.frozen.is_none())?;
+        Some(HeadStart::begin(root, self.index.blobs()))
     }
 
     pub fn save(&mut self) {

@@ -1,11 +1,9 @@
 //! The key of a workspace's set-up, worked out from the index, so that it describes the very tree that is synced.
 
+use crabbox_agent::GLOBS;
 use crabbox_tree::{Digest, History, Index, RelPath, TreeId};
-use glob::{MatchOptions, Pattern};
+use glob::Pattern;
 use serde::{Deserialize, Serialize};
-
-const GLOBS: MatchOptions =
-    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: false };
 
 /// What a set-up depends on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! Answers one client's requests, in order.
 
+mod round;
 mod run;
 mod site;
 
@@ -9,20 +10,18 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crabbox_tree::sys;
-use crabbox_wire::{self as wire, Applied, BATCH, Begin, Commit, Failure, FailureKind, Reply, Request, Terms, Then};
+use crabbox_wire::{self as wire, BATCH, Failure, FailureKind, Reply, Request, Terms};
 
 use crate::link::Link;
 use crate::login::{Capture, Login};
 use crate::tenure::{self, Activity, Tenure};
-use crate::workspace::{Hold, Layout, Outcome, Transaction, Workspace};
-use crate::{Launcher, detach, inventory, setup};
+use crate::workspace::{Hold, Layout, Transaction, Workspace};
+use crate::{Launcher, detach, inventory};
 
 /// A sweep follows a burst of runs by this long, to find the writes that raise no event.
 const QUIET: Duration = Duration::from_secs(2);
 /// Git's objects are compacted after this long without a run.
 const IDLE: Duration = Duration::from_secs(120);
-/// Another sync of an unchanged tree is over well within this, and is not worth a message.
-const BRIEF: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(10);
 const LOCK_POLL: Duration = Duration::from_millis(10);
 
@@ -213,81 +212,8 @@ impl Agent<'_> {
         Ok(self.workspace.insert(workspace))
     }
 
-    fn begin(&mut self, begin: Begin) -> Result<(), End> {
-        self.hold = None;
-        if self.round.is_none() && self.login.as_ref().is_some_and(Login::is_stale) {
-            self.round = Some(Err(Reply::Stale));
-            return Ok(());
-        }
-        self.open(begin.workspace.clone())?;
-        if self.round.is_none() {
-            self.terms.clone_from(&begin.terms);
-            self.be_active();
-            let lock = self.wait_for(BRIEF, |layout| layout.try_lock().transpose()).transpose()?;
-            let workspace = self.workspace.as_mut().expect("it was just opened");
-            self.round = Some(match lock {
-                Some(lock) => workspace.begin(lock, begin)?.map_err(Reply::Busy),
-                None => {
-                    workspace.layout.evict_twin(begin.run);
-                    Err(Reply::Busy(Vec::new()))
-                }
-            });
-        }
-        let problem = self.login().and_then(|login| login.problem.take());
-        Ok(problem.map_or(Ok(()), |problem| self.link.send(&Reply::Notice(problem)))?)
-    }
-
     fn be_active(&mut self) {
         self.activity = self.terms.as_ref().and_then(|terms| Tenure::enter(self.work_root, terms)?.activity());
-    }
-
-    fn commit(&mut self, commit: Commit) -> Result<(), End> {
-        let (Some(Ok(transaction)), Some(workspace)) = (&mut self.round, &mut self.workspace) else {
-            let refusal = self.round.take().and_then(Result::err);
-            return Ok(self.link.send(&refusal.ok_or(FailureKind::Other.because("a commit came without a sync"))?)?);
-        };
-        if matches!(&commit.then, Then::Run(_, command) if command.grace.is_none()) {
-            detach::check(self.work_root)?;
-        }
-        let outcome = workspace.commit(transaction, &commit)?;
-        for notice in workspace.take_notices() {
-            self.link.send(&Reply::Notice(notice))?;
-        }
-        self.sweep_due = true;
-        let reply = match outcome {
-            Outcome::Need(needs) => {
-                needs.paths.chunks(BATCH).try_for_each(|batch| self.link.send(&Reply::Need(batch.to_vec())))?;
-                needs.bases.into_iter().try_for_each(|(path, chunks)| self.link.send(&Reply::Basis(path, chunks)))?;
-                return Ok(self.link.send(&Reply::Incomplete).and_then(|()| self.link.flush())?);
-            }
-            Outcome::NeedGit(objects) => {
-                self.link.send(&Reply::NeedGit(objects))?;
-                return Ok(self.link.send(&Reply::Incomplete).and_then(|()| self.link.flush())?);
-            }
-            Outcome::Differs(buckets) => Reply::Differs(buckets),
-            Outcome::Busy(runs) => Reply::Busy(runs),
-            Outcome::Started => Reply::Started,
-            Outcome::Applied(applied) if setup::is_lacking(&workspace.layout, commit.then.setup()) => {
-                Reply::Ready(Applied { lacks_setup: true, ..applied })
-            }
-            Outcome::Applied(applied) => {
-                self.hold = commit.then.run().map(|run| workspace.layout.admit(run)).transpose()?;
-                Reply::Ready(applied)
-            }
-        };
-        self.end_round(false);
-        match (commit.then, &reply) {
-            (Then::Run(run, command), Reply::Ready(applied)) if !applied.lacks_setup => {
-                self.start(run, command, &reply)
-            }
-            _ => Ok(self.link.send(&reply)?),
-        }
-    }
-
-    fn end_round(&mut self, has_failed: bool) {
-        if let (Some(Ok(transaction)), Some(workspace)) = (self.round.take(), &mut self.workspace) {
-            workspace.abandon(transaction, has_failed);
-        }
     }
 
     fn opened(&mut self) -> Result<&mut Workspace, Failure> {

@@ -22,6 +22,7 @@ use crabbox_wire::{self as wire, Failure, FailureKind};
 pub use self::layout::{Hold, Layout};
 use self::monitor::Monitor;
 use self::plan::Plan;
+pub use self::read::GLOBS;
 pub use self::transaction::{Outcome, Transaction};
 use crate::Launcher;
 use crate::git::Git;

@@ -8,7 +8,8 @@ use glob::{MatchOptions, Pattern};
 
 use super::Workspace;
 
-const GLOBS: MatchOptions =
+/// How a path is matched to a glob, on either side.
+pub const GLOBS: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: false };
 
 impl Workspace {

@@ -12,6 +12,9 @@ use crate::{Event, Target};
 
 /// Less than this waits for more, so that a small round leaves in one packet.
 const BUFFER: usize = 64 << 10;
+const NEARBY: Duration = Duration::from_millis(5);
+/// For this much content, it pays to learn whether the box is nearby.
+const WORTH_A_PING: u64 = 16 << 20;
 
 pub enum Stop {
     /// The connection is of no more use, but another may do.
@@ -67,9 +70,13 @@ impl<'a, 'c> Exchange<'a, 'c> {
         self.send_frame(&frame::encode(request, if self.is_remote { frame::FAST } else { frame::PLAIN }))
     }
 
-    pub fn ping(&mut self) -> Result<Duration, Stop> {
-        let started = Instant::now();
-        self.ask(&Request::Ping(Vec::new())).map(|_| started.elapsed())
+    /// Whether there is much to send, to a box that answers at once. A round must follow, and it passes over the answer.
+    pub fn is_nearby_for(&mut self, bytes: u64) -> Result<bool, Stop> {
+        if !self.is_remote || bytes < WORTH_A_PING {
+            return Ok(false);
+        }
+        self.send(&Request::Ping(Vec::new())).and_then(|()| self.flush())?;
+        Ok(self.caller.wait(Some(self.connection.from_box.as_fd()), Some(NEARBY))?)
     }
 
     pub fn send_part(&mut self, part: Part) -> Result<(), Stop> {

@@ -19,6 +19,7 @@ pub use self::git::KnownGit;
 pub use self::survey::survey;
 use crate::connect::Connection;
 use crate::keeper::{Caller, Keeper};
+use crate::upload::HeadStart;
 use crate::{Event, Phases, SyncJob, Synced, Target};
 
 const CONNECTIONS: usize = 5;
@@ -42,6 +43,7 @@ struct Sync<'a, 'c> {
     may_have_started: bool,
     /// For the tree of the latest round.
     setup_key: Option<crabbox_tree::Digest>,
+    head_start: Option<HeadStart>,
 }
 
 pub fn sync(keeper: &Arc<Keeper>, target: &Target, job: SyncJob, caller: &mut Caller) -> Result<(Connection, Synced)> {
@@ -62,6 +64,7 @@ pub fn sync(keeper: &Arc<Keeper>, target: &Target, job: SyncJob, caller: &mut Ca
         has_announced: false,
         may_have_started: false,
         setup_key: None,
+        head_start: None,
     };
     match sync.prepare(&mut connection) {
         Ok(()) => sync.converge(connection),

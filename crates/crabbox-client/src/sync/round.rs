@@ -14,15 +14,12 @@ use super::git::{GitPlan, KnownGit};
 use crate::Event;
 use crate::keeper::Known;
 use crate::mirror::Mirror;
-use crate::upload::{Frames, Throttle, upload};
+use crate::upload::{Frames, HeadStart, Throttle, upload};
 
 /// Up to this much changed content goes unasked. Beyond it, a round trip to learn what the box lacks is cheap.
 const UNASKED: u64 = 4 << 20;
 /// When Git's state changes too, the box may well have the content among its objects.
 const UNASKED_WITH_GIT: u64 = 256 << 10;
-
-/// For this much, it pays to learn how far away the box is before choosing how hard to compress.
-const WORTH_A_PING: u64 = 256 << 20;
 
 /// What the box holds, as far as is known.
 pub enum Base {
@@ -111,10 +108,10 @@ impl Round {
         Ok(Self { tree: Some(index.id()), changed, content, git, emptied, changes, bases: asked.bases, shared })
     }
 
-    pub fn send(self, exchange: &mut Exchange, root: &Path) -> Result<(), Stop> {
+    pub fn send(self, exchange: &mut Exchange, root: &Path, head_start: Option<HeadStart>) -> Result<(), Stop> {
         let (mut sent, total) = (0, self.content.iter().map(|(_, blob)| blob.size).sum());
-        let round_trip = (exchange.is_remote && total >= WORTH_A_PING).then(|| exchange.ping()).transpose()?;
-        let throttle = exchange.is_remote.then(|| Throttle::new(round_trip));
+        let is_nearby = head_start.is_some() || exchange.is_nearby_for(total)?;
+        let throttle = exchange.is_remote.then(|| Throttle::new(is_nearby));
         self.emptied.map_or(Ok(()), |buckets| exchange.send_part(Part::EmptyBuckets(buckets)))?;
         self.changes.chunks(BATCH).try_for_each(|batch| exchange.send_part(Part::Changes(batch.to_vec())))?;
         self.git.map_or(Ok(()), |git| git.send(exchange))?;
@@ -124,7 +121,7 @@ impl Round {
         let root = Root::open(root).map_err(Failure::from)?;
         exchange.caller.tell(Event::Progress(sent, total));
         let shared = self.shared.as_deref().filter(|_| exchange.is_remote);
-        let uploaded = upload(&root, &self.content, &self.bases, throttle, shared, |frame, content| {
+        let uploaded = upload(&root, &self.content, &self.bases, throttle, shared, head_start, |frame, content| {
             exchange.send_frame(frame).map_err(Some)?;
             sent += content;
             exchange.caller.tell(Event::Progress(sent, total));

@@ -26,6 +26,9 @@ impl Sync<'_, '_> {
         let (mut base, mut asked, mut sent, mut changed) = (None, Asked::default(), BTreeSet::new(), Amount::default());
         let (mut rounds, only_stages) = (0, matches!(self.job.then, Then::Stage));
         loop {
+            if known.tree == TreeId::EMPTY && self.head_start.is_none() && !matches!(base, Some(Base::Tree(_))) {
+                self.take_head_start(connection)?;
+            }
             let guess = if self.job.wipe {
                 Base::Buckets(crabbox_tree::Buckets::of(std::iter::empty()))
             } else {
@@ -70,6 +73,14 @@ impl Sync<'_, '_> {
             }
             self.look_again(asked.paths.iter().filter(|path| sent.contains(*path)).collect(), rounds == ROUNDS)?;
         }
+    }
+
+    fn take_head_start(&mut self, connection: &mut Connection) -> Result<(), Stop> {
+        let bytes = self.summary.map_or(0, |summary| summary.candidate.bytes);
+        if Exchange::new(connection, self.target, self.caller, self.job.timeout).is_nearby_for(bytes)? {
+            self.head_start = self.keeper.mirror(&self.job.source)?.head_start();
+        }
+        Ok(())
     }
 
     fn synced(&self, connection: &Connection, tree: Option<TreeId>, applied: Applied) -> Result<Synced> {
@@ -153,7 +164,8 @@ impl Sync<'_, '_> {
             (Commit { tree: round.tree, then: self.job.then.clone().with_key(self.setup_key) }, self.may_have_started);
         let talk = || {
             exchange.send(&Request::Begin(begin))?;
-            round.send(&mut exchange, self.job.source.root.as_ref())?;
+            let head_start = self.head_start.take_if(|_| !round.content.is_empty());
+            round.send(&mut exchange, self.job.source.root.as_ref(), head_start)?;
             self.may_have_started |= matches!(self.job.then, Then::Run(..));
             exchange.send(&Request::Commit(commit)).and_then(|()| exchange.flush())?;
             loop {
@@ -166,7 +178,7 @@ impl Sync<'_, '_> {
                         known.git.state = None;
                         asked.objects.extend(objects);
                     }
-                    Reply::Enough => {}
+                    Reply::Enough | Reply::Done => {}
                     verdict => {
                         self.may_have_started = was_in_doubt;
                         return Ok(verdict);

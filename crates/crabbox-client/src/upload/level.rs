@@ -9,9 +9,8 @@ const LEVELS: [Level; 5] = [frame::FAST, 3, 5, 7, 9];
 const BUFFERED: usize = 8 << 20;
 /// Past this many bytes a second, it is the box's disk that holds a transfer up, and the cores have better uses.
 const FAST_LINK: f64 = 20e6;
-/// On a link as short as this one, that is so from a lower rate on.
+/// With a box nearby, that is so from a lower rate on.
 const FAST_NEARBY: f64 = 6e6;
-const NEARBY: Duration = Duration::from_millis(5);
 const PERIOD: Duration = Duration::from_millis(250);
 
 pub struct Throttle {
@@ -25,8 +24,7 @@ pub struct Throttle {
 }
 
 impl Throttle {
-    pub fn new(round_trip: Option<Duration>) -> Self {
-        let is_nearby = round_trip.is_some_and(|round_trip| round_trip < NEARBY);
+    pub fn new(is_nearby: bool) -> Self {
         let (step, fast_link) = if is_nearby { (0, FAST_NEARBY) } else { (LEVELS.len() - 2, FAST_LINK) };
         Self { step, fast_link, sent: 0, flowed: Default::default(), waited: Default::default() }
     }
@@ -60,7 +58,7 @@ mod tests {
     use super::*;
 
     fn level_after(starved_ms: u64, blocked_ms: u64) -> Level {
-        let mut throttle = Throttle::new(None);
+        let mut throttle = Throttle::new(false);
         (0..1000)
             .for_each(|_| throttle.sent(1 << 20, Duration::from_millis(starved_ms), Duration::from_millis(blocked_ms)));
         throttle.level()
