@@ -4,7 +4,7 @@ use crabbox_api::{self as api, LeaseReply, LeaseState, Release};
 use crabbox_broker::Client;
 use crabbox_config::keys;
 use crabbox_providers::{Address, Broker, Ending, Lease, names};
-use crabbox_wire::{FailureKind, Result};
+use crabbox_wire::{Failure, FailureKind, Result};
 use jiff::Timestamp;
 
 use super::managed::BRISK;
@@ -32,7 +32,10 @@ pub fn find(app: &App, name: &str, recorded: Option<Lease>) -> Result<Option<Lea
 pub fn fetch(app: &App, client: &Client, name: &str, provider: Option<&str>) -> Result<api::Lease> {
     let recorded = app.store().find(name)?.filter(|lease| !lease.has_expired());
     let name = recorded.map_or_else(|| spelling(name), |lease| lease.id);
-    let LeaseReply { lease } = client.get(&["leases", &name], &())?;
+    let LeaseReply { lease } = client.get(&["leases", &name], &()).map_err(|error| match error.is_not_found() {
+        true => Failure::from(error).hint("`crabbox list` shows the leases that you can use"),
+        false => error.into(),
+    })?;
     match provider.map(providers::by_name).transpose()?.filter(|wanted| wanted.name() != lease.provider) {
         Some(wanted) => Err(FailureKind::NotFound.because(format!("{name} is no lease from {}", wanted.name()))),
         None => Ok(lease),
