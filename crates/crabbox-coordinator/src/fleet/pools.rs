@@ -139,12 +139,11 @@ fn show(sql: &mut Sql, caller: &Caller, key: Option<&str>) -> Result<PoolReply> 
     })
 }
 
+/// The token tells a lent host from the borrower's own lease of the same name.
 fn borrowed(sql: &mut Sql, caller: &Caller, key: &str, loan: &Loan) -> Result<Held> {
-    match leases::find(sql, caller, &loan.lease_id) {
-        Ok(held) => held.check_loan(key, caller, loan).map(|()| held),
-        Err(refusal) if refusal.code == "not_found" => Err(not_borrowed(loan)),
-        Err(refusal) => Err(refusal),
-    }
+    let named = [leases::by_id(sql, &loan.lease_id)?, leases::renamed(sql, &caller.owner, &loan.lease_id)?];
+    let lent = named.into_iter().flatten().find(|held| held.check_loan(key, caller, loan).is_ok());
+    lent.ok_or_else(|| not_borrowed(loan))
 }
 
 fn save(sql: &mut Sql, held: Held) -> Result<EntryReply> {

@@ -2,6 +2,7 @@
 
 use crabbox_api::{Lease, LeaseState};
 use crabbox_providers::names;
+use crabbox_records::sql::Sql;
 use crabbox_records::with;
 use jiff::Timestamp;
 
@@ -16,19 +17,19 @@ impl Coordinator {
     pub async fn register(&self, caller: Caller, id: String, given: Lease) -> Result<Lease> {
         let mut lease = described(&caller, id, given)?;
         let registered = self.store.write(move |sql| {
-            let (own, now) = (leases::owned(sql, &caller.owner, &lease.id)?, Timestamp::now());
-            let mut before = own.map_or_else(|| leases::by_id(sql, &lease.id), |own| Ok(Some(own)))?;
-            let is_first = |held: &Held| held.lease.id == lease.id && held.lease.owner == caller.owner;
-            if lease.provider == "ssh" && before.as_ref().is_some_and(|held| held.order.is_none() && !is_first(held)) {
+            if lease.provider == "ssh" && needs_second_id(sql, &caller, &lease.id)? {
                 (lease.id, lease.registered_as) = (leases::second_id(&caller.owner, &lease.id), lease.id);
-                before = leases::by_id(sql, &lease.id)?;
             }
+            let (before, now) = (leases::by_id(sql, &lease.id)?, Timestamp::now());
             if before.as_ref().is_some_and(|before| before.order.is_some() || before.lease.owner != caller.owner) {
                 return Err(Refusal::conflict("lease_id_conflict", format!("{} is another lease's id", lease.id)));
             }
             let mut held = match before.filter(|before| before.lease.state.is_live()) {
                 Some(before) => {
                     let (created_at, share) = (before.lease.created_at, before.lease.share.clone());
+                    if lease.registered_as.is_empty() {
+                        lease.registered_as.clone_from(&before.lease.registered_as);
+                    }
                     Held { lease: Lease { created_at, share, ..lease }, ..before }
                 }
                 None => {
@@ -45,6 +46,12 @@ impl Coordinator {
         });
         registered.await
     }
+}
+
+/// Whether another user registered this static host first, or the caller's lease of it has its second id already.
+fn needs_second_id(sql: &mut Sql, caller: &Caller, id: &str) -> Result<bool> {
+    let is_taken = leases::by_id(sql, id)?.is_some_and(|held| held.order.is_none() && held.lease.owner != caller.owner);
+    Ok(is_taken || leases::renamed(sql, &caller.owner, id)?.is_some_and(|held| held.lease.state.is_live()))
 }
 
 /// Keeps what describes the box. Others will hand its address to ssh, so that must be no more than an address.

@@ -27,7 +27,19 @@ pub fn by_id(sql: &mut Sql, id: &str) -> Result<Option<Held>> {
 
 /// The lease that its owner calls `id`.
 pub fn owned(sql: &mut Sql, owner: &str, id: &str) -> Result<Option<Held>> {
-    Ok(select(sql, "id IN (?1, ?2) AND owner = ?3", with![id, &second_id(owner, id), owner])?.pop())
+    called(sql, owner, id, |held| held.lease.owner == owner)
+}
+
+/// The lease that `owner` registered as `id`, and that got its second id.
+pub fn renamed(sql: &mut Sql, owner: &str, id: &str) -> Result<Option<Held>> {
+    Ok(by_id(sql, &second_id(owner, id))?.filter(|held| held.lease.owner == owner && held.lease.registered_as == id))
+}
+
+/// What `user` means by `id`. Once their renamed lease has ended, it hides no other that `counts`.
+fn called(sql: &mut Sql, user: &str, id: &str, counts: impl FnOnce(&Held) -> bool) -> Result<Option<Held>> {
+    let exact = by_id(sql, id)?.filter(counts);
+    let own = renamed(sql, user, id)?.filter(|held| held.lease.state.is_live() || exact.is_none());
+    Ok(own.or(exact))
 }
 
 /// A static host's id follows from its name, so several users may register the same. All but the first get this one.
@@ -37,13 +49,10 @@ pub fn second_id(owner: &str, id: &str) -> String {
 
 /// Among the leases that admit the caller. A slug means a live one if it can, and then the caller's own.
 pub fn find(sql: &mut Sql, caller: &Caller, name: &str) -> Result<Held> {
-    if let Some(own) = owned(sql, &caller.owner, name)? {
-        return Ok(own);
-    }
     let slug = crabbox_providers::names::normalize(name);
-    if let Some(held) = by_id(sql, name)?.filter(|held| held.admits(caller)) {
+    if let Some(held) = called(sql, &caller.owner, name, |held| held.admits(caller))? {
         // Whoever registers a box chooses its id, and could share it to stand in for a slug of the caller's.
-        let own = match slug == name {
+        let own = match slug == name && held.lease.owner != caller.owner {
             true => select(sql, "gone IS NULL AND slug = ?1 AND owner = ?2", with![&slug, &caller.owner])?.pop(),
             false => None,
         };

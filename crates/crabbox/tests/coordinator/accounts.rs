@@ -147,6 +147,18 @@ fn two_users_register_the_same_static_host(database: Database) {
         upload(user, &run_id(number), json!({"leaseID": "static_box"}), output(1..2)).is(200);
     }
 
+    // A lease with a second id, real or made to look so, gives no right to the first.
+    let second_id = text(&second["id"]);
+    register(&alice, "other_box");
+    register(&bob, &second_id.replace("static_box", "other_box"));
+    for id in ["static_box", "other_box"] {
+        bob.put(&format!("/v1/leases/{id}/registration"), json!({"provider": "exec"}))
+            .refuses(409, "lease_id_conflict");
+        assert_eq!(alice.get(&format!("/v1/leases/{id}")).is(200)["lease"]["owner"], "alice");
+    }
+    bob.get("/v1/leases/other_box").refuses(404, "not_found");
+    assert_eq!(register(&bob, second_id)["registeredAs"], "static_box");
+
     // Each reaches their own by the id that their machine knows.
     bob.put("/v1/leases/static_box/share", json!({"users": ["carol"]})).is(200);
     assert_eq!(each(&carol.get("/v1/leases").is(200)["leases"], "owner"), json!(["bob"]));
@@ -157,4 +169,9 @@ fn two_users_register_the_same_static_host(database: Database) {
     carol.get(&format!("/v1/runs/{}", run_id(0))).refuses(404, "not_found");
     assert_eq!(bob.post("/v1/leases/static_box/release", json!({})).is(200)["lease"]["id"], second["id"]);
     assert_eq!(alice.get("/v1/leases/static_box").is(200)["lease"]["state"], "active");
+
+    // An ended lease does not hide a shared one.
+    assert_eq!(bob.get("/v1/leases/static_box").is(200)["lease"]["owner"], "bob");
+    alice.put("/v1/leases/static_box/share", json!({"users": ["bob"]})).is(200);
+    assert_eq!(bob.get("/v1/leases/static_box").is(200)["lease"]["owner"], "alice");
 }

@@ -85,6 +85,19 @@ fn a_box_passes_to_another_user_only_in_a_shared_pool(database: Database) {
 }
 
 #[test]
+fn a_lent_host_is_not_taken_for_the_borrowers_own_of_that_name() {
+    let server = start(Database::Sqlite, &[]);
+    let [alice, bob] = ["alice", "bob"].map(|name| server.user(name));
+    server.admin().put(POOL, json!({"shared": true})).is(200);
+    stock(&alice, "static_box");
+    register(&bob, "static_box");
+    let borrowed = ask(&bob, "borrow", json!({})).is(200);
+    for action in ["heartbeat", "return"] {
+        assert_eq!(ask(&bob, action, loan(&borrowed)).is(200)["lease"]["owner"], "alice");
+    }
+}
+
+#[test]
 fn a_drained_box_is_deleted() {
     let fleet = Fleet::hetzner(Database::Sqlite, &[]);
     let alice = fleet.server.user("alice");
