@@ -19,6 +19,8 @@ pub struct Spec {
     pub default: &'static [&'static str],
     /// Each layer adds to the list, instead of replacing it.
     pub appends: bool,
+    /// The list allows things, so a part of it is no risk.
+    pub allows: bool,
     /// In a file, an empty list or a 0 turns it off. For other settings, those leave it as it was.
     pub turns_off: bool,
     /// A repository may set it only with the user's approval.
@@ -47,6 +49,7 @@ impl<T: Value> Key<T> {
             second_variable: None,
             default,
             appends: false,
+            allows: false,
             turns_off: false,
             needs_trust: false,
             costs_money: false,
@@ -84,6 +87,11 @@ impl<T: Value> Key<T> {
 
     pub(crate) const fn appends(mut self) -> Self {
         self.spec.appends = true;
+        self
+    }
+
+    pub(crate) const fn allows(mut self) -> Self {
+        self.spec.allows = true;
         self
     }
 

@@ -103,12 +103,12 @@ keys! {
 
     HISTORY_ENABLED: bool = "history.enabled".env("HISTORY").default(&["true"]);
 
-    ENV_ALLOW: Vec<String> = "env.allow".env("ENV_ALLOW").default(&["CI", "NODE_OPTIONS"]).needs_trust();
+    ENV_ALLOW: Vec<String> = "env.allow".env("ENV_ALLOW").default(&["CI", "NODE_OPTIONS"]).allows().needs_trust();
 
     SSH_USER: Option<String> = "ssh.user".env("SSH_USER").needs_trust();
     SSH_KEY: Option<String> = "ssh.key".env("SSH_KEY").needs_trust();
     SSH_PORT: Option<NonZeroU16> = "ssh.port".env("SSH_PORT").needs_trust();
-    SSH_FALLBACK_PORTS: Vec<NonZeroU16> = "ssh.fallbackPorts".env("SSH_FALLBACK_PORTS").turns_off().needs_trust();
+    SSH_FALLBACK_PORTS: Vec<NonZeroU16> = "ssh.fallbackPorts".env("SSH_FALLBACK_PORTS").allows().turns_off().needs_trust();
     SSH_ADDRESS_URL: String = "ssh.addressURL".env("SSH_ADDRESS_URL").default(&["https://checkip.amazonaws.com"]).needs_trust();
 
     STATIC_HOST: Option<String> = "static.host".env("STATIC_HOST").needs_trust();

@@ -106,6 +106,7 @@ fn stack(places: &Places, variables: &Variables, root: &Path, identity: &Path) -
     }
     crate::broker::drop_echoes(&mut all.settings);
     let approval = Approval::new(places, identity, &all.settings);
+    crate::trust::drop_repeats(&mut all.settings);
 
     let mut config = Config::default();
     config.costly = approval.costly.clone();

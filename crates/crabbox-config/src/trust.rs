@@ -7,7 +7,21 @@ use crabbox_wire::{FailureKind, Result};
 
 use crate::config::Setting;
 use crate::entries::{Map, Scope};
-use crate::{Config, Layer, Places, keys};
+use crate::{Config, Layer, Places, Spec, keys};
+
+/// Each first key gives way to its rival only if that is from a stronger layer, or it is not set itself.
+static RIVALS: [(&Spec, &Spec); 10] = [
+    (&keys::PROVIDER.spec, &keys::STATIC_HOST.spec),
+    (&keys::PROVIDER.spec, &keys::EXEC_CONNECT.spec),
+    (&keys::PROVIDER.spec, &keys::BROKER_PROVIDER.spec),
+    (&keys::SERVER_TYPE.spec, &keys::CLASS.spec),
+    (&keys::KUBERNETES_CPU.spec, &keys::CLASS.spec),
+    (&keys::KUBERNETES_MEMORY.spec, &keys::CLASS.spec),
+    (&keys::CONTAINER_IMAGE.spec, &keys::OS.spec),
+    (&keys::KUBERNETES_IMAGE.spec, &keys::OS.spec),
+    (&keys::HETZNER_IMAGE.spec, &keys::OS.spec),
+    (&keys::AWS_AMI.spec, &keys::OS.spec),
+];
 
 /// The settings of one repository that need approval.
 pub struct Approval {
@@ -27,7 +41,7 @@ pub(crate) struct Request {
 impl Approval {
     /// `identity` is the same for all worktrees of a repository.
     pub(crate) fn new(places: &Places, identity: &Path, all: &[Setting]) -> Self {
-        let own = Vec::from_iter(all.iter().filter(|setting| setting.origin.layer == Layer::User));
+        let own = of_layer(all, Layer::User);
         let changes = all.iter().filter(|it| it.origin.layer == Layer::Repository && !changes_nothing(it, &own));
         let risky = changes.clone().filter(|it| it.spec.needs_trust || borrows_a_profile(it, &own));
         let costly = changes.filter(|it| it.spec.costs_money);
@@ -99,13 +113,40 @@ impl Request {
     }
 }
 
+/// Takes out what needs no approval because it is a repeat. From the repository's layer, it would outrank other keys.
+pub(crate) fn drop_repeats(settings: &mut Vec<Setting>) {
+    let (own, theirs) = (of_layer(settings, Layer::User), of_layer(settings, Layer::Repository));
+    let is_repeat =
+        |it: &Setting| (it.spec.needs_trust || it.spec.costs_money) && !it.spec.allows && changes_nothing(it, &own);
+    let is_idle = |setting: &Setting| {
+        let Setting { scope, spec, .. } = setting;
+        // Of the repository's two files, the later one decides.
+        let is_chosen = |name: &str| last(&theirs, scope, name).is_some_and(|it| !is_repeat(it));
+        let holds_off_a_rival = || RIVALS.iter().any(|(key, rival)| key.name == spec.name && is_chosen(rival.name));
+        match spec.appends {
+            true => is_repeat(setting),
+            false => (spec.needs_trust || spec.costs_money) && !is_chosen(spec.name) && !holds_off_a_rival(),
+        }
+    };
+    let kept = settings.iter().filter(|it| it.origin.layer != Layer::Repository || !is_idle(it)).cloned().collect();
+    *settings = kept;
+}
+
+fn of_layer(all: &[Setting], layer: Layer) -> Vec<&Setting> {
+    all.iter().filter(|setting| setting.origin.layer == layer).collect()
+}
+
+fn last<'a>(settings: &[&'a Setting], scope: &Scope, name: &str) -> Option<&'a Setting> {
+    settings.iter().copied().rfind(|setting| setting.spec.name == name && setting.scope.0 == scope.0)
+}
+
 /// Whether it asks for no more than would hold without it. Even a default is a choice if it overrides the user's own.
 fn changes_nothing(setting: &Setting, own: &[&Setting]) -> bool {
     let Setting { scope, spec, items, .. } = setting;
-    let users = |name: &str| own.iter().rfind(|own| own.spec.name == name && own.scope.0 == scope.0);
+    let users = |name: &str| last(own, scope, name);
     let box_keys =
         [&keys::PROVIDER.spec, &keys::BROKER_PROVIDER.spec, &keys::STATIC_HOST.spec, &keys::EXEC_CONNECT.spec];
-    let without = match users(spec.name) {
+    let without: Vec<&str> = match users(spec.name) {
         Some(own) => own.items.iter().map(|item| item.text.as_str()).collect(),
         // A job's provider would override the environment too.
         None if std::ptr::eq(*spec, box_keys[0]) && box_keys.iter().all(|key| users(key.name).is_none()) => {
@@ -115,7 +156,8 @@ fn changes_nothing(setting: &Setting, own: &[&Setting]) -> bool {
         None if spec.name == keys::CLASS.spec.name => Vec::new(),
         None => spec.default.to_vec(),
     };
-    items.iter().all(|item| without.contains(&item.text.as_str()))
+    let mut texts = items.iter().map(|item| item.text.as_str());
+    if spec.appends || spec.allows { texts.all(|text| without.contains(&text)) } else { texts.eq(without) }
 }
 
 /// Choosing one of the user's own profiles would forward the variables that it allows.

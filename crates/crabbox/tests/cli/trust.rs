@@ -1,6 +1,6 @@
 //! A repository's config needs the user's approval for anything that could do harm.
 
-use crate::fixture::{Mode, assert_file_set};
+use crate::fixture::{Mode, assert_file_set, json};
 
 #[test]
 fn risky_keys_are_refused_by_name() {
@@ -66,6 +66,10 @@ fn a_value_is_harmless_only_if_it_leaves_the_users_own_choice_standing() {
         ("provider: exec", "provider: local", Some("provider")),
         ("static: {host: box}", "provider: local", Some("provider")),
         ("aws: {region: us-east-1}", "aws: {region: eu-west-1}", Some("aws.region")),
+        ("provider: local\nexec: {connect: [env, sh]}", "exec: {connect: [env, sh]}", None),
+        ("provider: local\nexec: {connect: [env, sh]}", "exec: {connect: [env]}", Some("exec.connect")),
+        ("provider: local\nexec: {connect: [env, sh]}", "exec: {connect: [sh, env]}", Some("exec.connect")),
+        ("kubernetes: {nodeSelector: {a: b, c: d}}", "kubernetes: {nodeSelector: {a: b}}", Some("nodeSelector")),
     ];
     for (own, repositorys, refused) in cases {
         bed.home().write(".config/crabbox/config.yaml", own);
@@ -75,4 +79,27 @@ fn a_value_is_harmless_only_if_it_leaves_the_users_own_choice_standing() {
             None => app.run(&[], "true").succeeds(),
         };
     }
+}
+
+#[test]
+fn a_repeated_value_outranks_nothing() {
+    let (bed, app) = Mode::Local.app();
+    let app = app.without_env("CRABBOX_PROVIDER");
+    let own =
+        "provider: local\nstatic: {host: box}\nclass: beast\nserverType: cx22\nsync: {extra: ['*.env', '!a.env']}";
+    bed.home().write(".config/crabbox/config.yaml", own);
+    let before = app.sh("crabbox config show");
+    app.write(".crabbox.yaml", "static: {host: box}\nclass: beast\nsync: {extra: ['*.env']}");
+    assert_eq!(app.sh("crabbox config show"), before);
+
+    // It still overrides the repository's other file, and holds off the repository's own host.
+    app.write("crabbox.yaml", "class: tiny");
+    assert_eq!(json(&app, &["config", "show"])["class"], "beast");
+    app.write(".crabbox.yaml", "provider: local\nstatic: {host: other}");
+    app.crabbox(&["trust"]).succeeds();
+    assert_eq!(json(&app, &["config", "show"])["provider"], "local");
+
+    bed.home().write(".config/crabbox/config.yaml", "");
+    app.write(".crabbox.yaml", "provider: local");
+    assert_eq!(json(&app.with_env("CRABBOX_EXEC_CONNECT", "env"), &["config", "show"])["provider"], "exec");
 }
