@@ -32,6 +32,10 @@ impl FreshPrFlags {
     pub fn is_given(&self) -> bool {
         self.fresh_pr.is_some()
     }
+
+    pub fn is_patched(&self) -> bool {
+        self.apply_local_patch
+    }
 }
 
 /// The app as it applies to what is to be synced. Its config stays the user's, so a pull request changes no setting.

@@ -22,8 +22,8 @@ use crabbox_client::{Forwards, Interrupts, source_failure};
 use crabbox_tree::RelPath;
 use crabbox_wire::{FailureKind, Result, RunId};
 
-use self::evidence::Witness;
 pub use self::evidence::settle_detached;
+use self::evidence::{Receipt, Witness};
 pub use self::hydrate::hydrate_only;
 pub use self::invocation::{add_identity, enabled_caches, entry, is_allowed, is_secret_name, words_of};
 pub use self::live::sync_aside;
@@ -65,7 +65,11 @@ fn would_sync(app: &App, file: &Path) -> Result<bool> {
     let below_root = file.strip_prefix(files::identity(root)).ok();
     let Some(path) = below_root.and_then(|path| RelPath::new(path.as_os_str().as_bytes())) else { return Ok(false) };
     let mut checkout = app.open_checkout(app.settings()?)?;
-    checkout.refresh().map_err(source_failure)?;
+    match checkout.refresh() {
+        // Whether a sparse checkout will do is for the sync to say.
+        Ok(()) | Err(crabbox_source::Error::Hidden { .. }) => {}
+        Err(error) => return Err(source_failure(error)),
+    }
     Ok(checkout.would_admit(&[(path, false)], &Default::default())[0])
 }
 
@@ -101,6 +105,10 @@ fn conclude(ended: &Result<u8>, timing: &mut Timing, witness: Option<Witness>, a
 fn lease_and_run(mut app: App, args: &RunArgs, timing: &mut Timing, witness: &mut Option<Witness>) -> Result<u8> {
     let home = app.context().root.to_owned();
     args.seed.apply(&mut app.config)?;
+    // The patch would copy the signing key to where the plan no longer knows it.
+    if let Some(path) = args.evidence.attest.clone().filter(|_| args.fresh_pr.is_patched()) {
+        Receipt::new(&app, path, args.evidence.attest_key.clone())?;
+    }
     let app = App { is_lasting: args.live, ..crate::fresh_pr::apply(app, args)? };
     let (plan, status, id) = (Plan::new(&app, home, args)?, Status::new(&app, args)?, RunId::mint());
     if plan.wanted.lease_output.is_some() && args.stop_policy(args.id.is_some()) != StopAfter::Never {

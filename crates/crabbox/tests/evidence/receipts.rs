@@ -42,6 +42,12 @@ fn a_receipt_binds_the_command_the_tree_and_what_came_of_them(mode: Mode) {
     app.run(&["--attest", "../second"], "true").succeeds();
     assert!(verifies(&app, &receipt(&app, "second"), &key));
     assert_eq!(app.sh("stat -c %a ../second ~/.config/crabbox/state/attest-key.pem"), "600\n600\n");
+    for (folder, flag, is_shell) in [(".", "--shell", true), ("src", "--quiet", false)] {
+        let path = app.path().with_file_name("placed");
+        app.at(folder).crabbox(&["run", flag, "--attest", path.to_str().unwrap(), "--", "true"]).succeeds();
+        let said: Value = serde_json::from_str(receipt(&app, "placed")["payload"].as_str().unwrap()).unwrap();
+        assert!(said["folder"] == folder && said["shell"] == is_shell, "{said}");
+    }
     app.run(&["--attest", "../third"], "false").exits(1);
     app.sh("test ! -e ../third");
 }

@@ -79,6 +79,16 @@ fn a_patch_that_does_not_apply_names_the_files_and_runs_nothing() {
 }
 
 #[test]
+fn the_patch_does_not_carry_the_signing_key() {
+    let (_bed, app, _forge) = project(Mode::Local);
+    let flags = [&PATCHED[..], &["--attest", "../receipt", "--attest-key", "key.pem"]].concat();
+    app.sh("openssl genpkey -algorithm ed25519 >key.pem");
+    app.run(&flags, "echo ran").fails(2, &["key.pem", "would be synced"]).prints("");
+    app.write(".crabboxignore", "key.pem\n");
+    app.run(&flags, "test ! -e key.pem").succeeds();
+}
+
+#[test]
 fn each_run_has_the_newest_head_and_base() {
     let (bed, app, forge) = project(Mode::Local);
     app.sh("git branch private; git tag private-tag");

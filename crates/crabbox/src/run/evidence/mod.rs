@@ -11,6 +11,7 @@ use crabbox_client::{Interrupts, Loan};
 use crabbox_tree::TreeId;
 use crabbox_wire::{FailureKind, Result, RunId};
 
+pub use self::receipt::Receipt;
 pub use self::wanted::Wanted;
 pub use self::witness::{Witness, settle_detached};
 use super::plan::Plan;

@@ -61,7 +61,8 @@ impl Harvest<'_> {
         let made = self.timing.artifacts.iter().filter_map(|artifact| artifact["path"].as_str().map(Path::new));
         let named = wanted.downloads.iter().map(|(_, path)| path).chain(wanted.captures.iter().flatten());
         let files = made.chain(named.map(PathBuf::as_path)).filter(|path| !files::is_special(path));
-        let run = &recorder.run;
+        let (run, invocation) = (&recorder.run, self.plan.invocation.as_ref());
+        let folder = invocation.map(|it| &it.command.folder).filter(|folder| !folder.is_root());
         let statement = output::present(json!({
             "format": 1,
             "runId": run.id,
@@ -69,6 +70,8 @@ impl Harvest<'_> {
             "provider": run.provider,
             "label": (!run.label.is_empty()).then_some(&run.label),
             "command": run.command,
+            "shell": invocation.is_some_and(|it| it.is_shell),
+            "folder": folder.map_or_else(|| ".".to_owned(), |folder| folder.to_string()),
             "exitCode": 0,
             "startedAt": run.started_at,
             "signedAt": jiff::Timestamp::now(),
