@@ -5,8 +5,10 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal};
 use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex};
 
@@ -14,6 +16,7 @@ use crate::{Program, Target};
 
 const TERMINAL: &str = "CRABBOX_ASKPASS_TERMINAL";
 const CALLER: &str = "CRABBOX_ASKPASS_CALLER";
+const CALLER_ENDS: Duration = Duration::from_secs(2);
 
 /// This process's terminal, for a [`Target`].
 pub fn terminal() -> Option<(OsString, u32)> {
@@ -40,6 +43,11 @@ fn ask(prompt: &str, terminal: &OsStr) -> io::Result<()> {
         File::from(rustix::fs::open(terminal, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?);
     // Several boxes may be connected to at once. Where a terminal cannot be locked, their prompts overlap.
     let _ = terminal.lock();
+    let caller = std::env::var(CALLER).ok().and_then(|pid| Pid::from_raw(pid.parse().ok()?));
+    let has_gone = || caller.is_some_and(|caller| rustix::process::test_kill_process(caller) == Err(Errno::SRCH));
+    if has_gone() {
+        return end_ssh();
+    }
     let kind = std::env::var("SSH_ASKPASS_PROMPT").unwrap_or_default();
     if kind == "none" {
         return writeln!(terminal, "{prompt}");
@@ -59,10 +67,18 @@ fn ask(prompt: &str, terminal: &OsStr) -> io::Result<()> {
     termios::tcsetattr(&terminal, OptionalActions::Now, &original)?;
     let line = &line[..read?];
     if line.ends_with(&[interrupt]) {
-        let caller = std::env::var(CALLER).ok().and_then(|pid| Pid::from_raw(pid.parse().ok()?));
         caller.map(|caller| rustix::process::kill_process(caller, Signal::INT));
-        // Otherwise ssh would ask again.
-        rustix::process::kill_current_process_group(Signal::TERM)?;
+        // The next prompt gets the terminal from this one, and must find that it is the shell's again.
+        let signalled = Instant::now();
+        while !has_gone() && signalled.elapsed() < CALLER_ENDS {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        return end_ssh();
     }
     io::stdout().write_all(line)
+}
+
+/// Given no answer, it would ask again.
+fn end_ssh() -> io::Result<()> {
+    Ok(rustix::process::kill_current_process_group(Signal::TERM)?)
 }

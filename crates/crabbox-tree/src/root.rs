@@ -72,6 +72,8 @@ impl Cursor<'_> {
         let create = |parent: BorrowedFd, name: &[u8], path: &[u8]| {
             let mkdir = || fs::mkdirat(parent, name, Mode::from_raw_mode(0o777));
             match (mkdir(), RelPath::new(path)) {
+                // Another thread has just made it.
+                (Err(Errno::EXIST), _) if matches!(open_folder(parent, name), Ok(Some(_))) => Ok(()),
                 (Err(Errno::EXIST), Some(path)) => evict(&path).map(|()| mkdir())?,
                 (made, _) => made,
             }

@@ -19,9 +19,13 @@ impl Turn {
         let Ok(file) = File::options().read(true).write(true).create(true).truncate(false).open(path) else {
             return Some(Self(None));
         };
-        let mut last = key.0.map(|_| 0);
-        let is_repeat = file.read_exact_at(&mut last, 0).is_ok() && last == key.0;
-        match if is_repeat { file.try_lock_shared() } else { file.try_lock() } {
+        let is_repeat = || {
+            let mut last = key.0.map(|_| 0);
+            file.read_exact_at(&mut last, 0).is_ok() && last == key.0
+        };
+        // The same set-up may have finished just before the lock was free.
+        let alone = || file.try_lock().and_then(|()| if is_repeat() { file.try_lock_shared() } else { Ok(()) });
+        match if is_repeat() { file.try_lock_shared() } else { alone() } {
             Err(TryLockError::WouldBlock) => None,
             _ => Some(Self(Some(file))),
         }

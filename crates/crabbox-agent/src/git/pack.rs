@@ -10,7 +10,7 @@ use std::path::Path;
 
 use crabbox_wire::{ObjectKind, Oid};
 
-use super::draft::{Draft, ROOM, Route};
+use super::draft::{Draft, Route};
 use super::hash::{Hasher, id_length};
 
 const INDEX_HEADER: &[u8] = b"\xfftOc\0\0\0\x02";
@@ -40,9 +40,9 @@ impl PackWriter {
         Ok(Self { draft, is_sha256, entries: Vec::new(), object: None, checksum: Default::default() })
     }
 
-    /// Whether the pack would stay in memory, with a margin for what the format adds. An empty one takes any object.
-    pub fn has_room_for(&self, size: u64) -> bool {
-        self.entries.is_empty() || self.draft.length().saturating_add(size) < (ROOM - ROOM / 1024) as u64
+    /// Zero until it holds an object.
+    pub fn size(&self) -> u64 {
+        if self.entries.is_empty() { 0 } else { self.draft.length() }
     }
 
     pub fn is_mid_object(&self) -> bool {

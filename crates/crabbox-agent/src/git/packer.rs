@@ -7,11 +7,15 @@ use std::time::{Duration, Instant};
 
 use crabbox_wire::ObjectKind;
 
-use super::draft::{Draft, Route};
+use super::draft::{Draft, ROOM, Route};
 use super::pack::PackWriter;
 
 /// One for the pack being written, and one for the pack before it.
 const DRAFTS: [&str; 2] = ["tmp_crabbox", "tmp_crabbox_next"];
+/// Packs grow with the transfer, so that a small one touches little memory and a large one makes few files. They stay
+/// in memory, with a margin for what the format adds.
+const SMALLEST: u64 = 4 << 20;
+const LARGEST: u64 = (ROOM - ROOM / 1024) as u64;
 /// Full packs go past the page cache while waiting for the disk has taken less of the time than this.
 const PATIENCE: f64 = 0.1;
 
@@ -20,6 +24,8 @@ pub struct Packer {
     drafts: [PathBuf; 2],
     prefix: &'static str,
     finishing: Finishing,
+    /// The size of the packs before this one.
+    packed: u64,
     started: Instant,
     waited: Duration,
 }
@@ -34,11 +40,21 @@ impl Packer {
         // A crash may have left them.
         drafts.iter().for_each(|draft| _ = std::fs::remove_file(draft));
         let writer = PackWriter::new(Draft::new(drafts[0].clone(), Vec::new()), is_sha256)?;
-        Ok(Self { writer, drafts, prefix, finishing: Finishing(None), started: Instant::now(), waited: Duration::ZERO })
+        Ok(Self {
+            writer,
+            drafts,
+            prefix,
+            finishing: Finishing(None),
+            packed: 0,
+            started: Instant::now(),
+            waited: Duration::ZERO,
+        })
     }
 
     pub fn begin(&mut self, kind: ObjectKind, size: u64) -> io::Result<()> {
-        if !self.writer.has_room_for(size) {
+        let (filled, room) = (self.writer.size(), (self.packed / 8).clamp(SMALLEST, LARGEST));
+        if filled > 0 && filled.saturating_add(size) > room {
+            self.packed += filled;
             self.start_the_next()?;
         }
         self.writer.begin(kind, size)

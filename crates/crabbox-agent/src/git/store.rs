@@ -230,18 +230,19 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         git(scratch.path(), &["init", "--quiet", "--bare", "--object-format=sha1"]);
         let mut store = Store::new(scratch.path().join("objects/pack"), false);
-        let texts = [ROOM / 2 + 1, ROOM / 2, 7].map(|size| vec![b'x'; size]);
+        let texts = [3 << 20, (3 << 20) + 1, 7].map(|size| vec![b'x'; size]);
         let ids = texts.each_ref().map(|text| blob_id(text));
-        // This one has outgrown the memory by the time that it stops coming.
-        store.add_blob(blob_id(b""), 2 * ROOM as u64, &mut &vec![0; ROOM + 1][..]).unwrap();
         for (id, text) in ids.iter().zip(&texts) {
             store.add_blob(*id, text.len() as u64, &mut &text[..]).unwrap();
         }
+        // This one has outgrown the memory by the time that it stops coming.
+        store.add_blob(blob_id(b""), 2 * ROOM as u64, &mut &vec![0; ROOM + 1][..]).unwrap();
+        store.add_blob(blob_id(b"last"), 4, &mut &b"last"[..]).unwrap();
         store.flush().unwrap();
 
         git(scratch.path(), &["fsck", "--strict"]);
-        assert_eq!(store.listed().count(), 2);
-        assert!(!store.has(blob_id(b"")));
+        assert_eq!(store.listed().count(), 3);
+        assert!(store.has(blob_id(b"last")) && !store.has(blob_id(b"")));
         for (id, text) in ids.iter().zip(&texts) {
             assert!(git(scratch.path(), &["cat-file", "blob", &id.to_string()]) == *text);
         }

@@ -67,6 +67,13 @@ impl Monitor {
         self.watcher.take_advice()
     }
 
+    /// Does now what the next [`suspects`](Self::suspects) would. Without events, that must look again anyway.
+    pub fn look_ahead(&mut self, root: &Root, index: &mut Index) {
+        if self.watcher.is_whole() {
+            self.suspects(root, index);
+        }
+    }
+
     /// Every path that may have changed up to this moment.
     pub fn suspects(&mut self, root: &Root, index: &mut Index) -> &BTreeSet<RelPath> {
         self.drain(index);
@@ -110,6 +117,9 @@ impl Monitor {
     }
 
     fn watch_folders<'a>(&self, root: &Root, paths: impl Iterator<Item = &'a RelPath>) {
+        if !self.watcher.is_whole() {
+            return;
+        }
         let mut cursor = root.cursor();
         for folder in &folders_of(paths) {
             // A folder that cannot be entered makes its files suspects, and is watched once they are restored.

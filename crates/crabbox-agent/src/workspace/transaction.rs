@@ -59,7 +59,7 @@ impl Workspace {
             Verify::Content => self.index.distrust_all(),
         }
         // The box's scan overlaps with whatever the client still has to send.
-        self.monitor.suspects(&self.root, &mut self.index);
+        self.monitor.look_ahead(&self.root, &mut self.index);
         // Git reads again every file that is as new as its index, so a first sync dates them all from its own start.
         let started = lock.metadata().and_then(|signed| signed.modified()).ok();
         let time = started.filter(|_| self.index.entries().is_empty());

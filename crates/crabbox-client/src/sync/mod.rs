@@ -20,7 +20,7 @@ pub use self::survey::survey;
 use crate::connect::Connection;
 use crate::keeper::{Caller, Keeper};
 use crate::upload::HeadStart;
-use crate::{Event, Phases, SyncJob, Synced, Target};
+use crate::{Event, Phases, Source, SyncJob, Synced, Target};
 
 const CONNECTIONS: usize = 5;
 const ATTACHING: Duration = Duration::from_secs(60);
@@ -88,16 +88,29 @@ pub fn attach(
 }
 
 impl Sync<'_, '_> {
-    /// Lists and digests the tree, and starts to connect as soon as the guardrails allow.
+    /// Lists and digests the tree, and connects as soon as the guardrails allow.
     fn prepare(&mut self, connection: &mut Option<Connection>) -> Result<()> {
         if !self.job.sync {
             return Ok(());
         }
         self.list(self.job.verify)?;
-        if connection.is_none() {
-            *connection = Some(Connection::start(&self.keeper.program, self.target, 0)?);
+        let (program, keeper, source) = (&self.keeper.program, self.keeper, &self.job.source);
+        if connection.as_ref().is_some_and(Connection::is_greeted) {
+            return self.digest();
         }
-        self.digest()
+        // A first sync has every file to read, and an agent to upload.
+        let starting = connection.take().map_or_else(|| Connection::start(program, self.target, 0), Ok)?;
+        let started = Instant::now();
+        let (ready, digested) = std::thread::scope(|threads| {
+            let digesting = threads.spawn(|| digest(keeper, source));
+            let ready = starting.ready(program, self.target, self.caller);
+            (ready, digesting.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        let (summary, took) = digested?;
+        (self.summary, self.phases.digest) = (Some(summary), took);
+        self.phases.connect += started.elapsed().saturating_sub(took);
+        *connection = Some(ready?);
+        Ok(())
     }
 
     fn list(&mut self, verify: Verify) -> Result<()> {
@@ -115,11 +128,9 @@ impl Sync<'_, '_> {
     }
 
     fn digest(&mut self) -> Result<()> {
-        let started = Instant::now();
-        let mut mirror = self.keeper.mirror(&self.job.source)?;
-        mirror.digest()?;
-        self.summary = Some(mirror.checkout.listing().summary());
-        self.phases.digest += started.elapsed();
+        let (summary, took) = digest(self.keeper, &self.job.source)?;
+        self.summary = Some(summary);
+        self.phases.digest += took;
         Ok(())
     }
 
@@ -163,6 +174,13 @@ impl Sync<'_, '_> {
     fn in_doubt(&self, failure: Failure) -> Failure {
         if self.may_have_started { crate::session::unknown(failure) } else { failure }
     }
+}
+
+/// What the tree comes to, and how long it took to read what had changed.
+fn digest(keeper: &Arc<Keeper>, source: &Source) -> Result<(Summary, Duration)> {
+    let (started, mut mirror) = (Instant::now(), keeper.mirror(source)?);
+    mirror.digest()?;
+    Ok((mirror.checkout.listing().summary(), started.elapsed()))
 }
 
 pub fn check_size(checkout: &Checkout, limits: &Limits) -> Result<()> {
