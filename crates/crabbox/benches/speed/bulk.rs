@@ -50,7 +50,7 @@ pub fn output(site: &Site) {
     for (kind, block) in [("text", build_log(BLOCK)), ("incompressible", noise(0, BLOCK))] {
         site.bed.box_home().write("block", &block);
         let rivals: [&dyn Fn() -> Duration; 2] = [&|| drain(crabbox(&script), &block), &|| drain(ssh(&script), &block)];
-        let [ours, plain] = race(site.few_runs(), || {}, rivals);
+        let [ours, plain] = race(site.runs, || {}, rivals);
         site.row(&format!("1 GiB of output, {kind}"), Some(1.2)).print_times(&ours, "plain ssh", &plain);
     }
 }
