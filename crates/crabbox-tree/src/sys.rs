@@ -88,7 +88,12 @@ pub fn release_memory() {
         mallopt(TRIM_THRESHOLD, 0);
         // `malloc_trim` leaves the top of other threads' heaps alone. Only a large `free` there shrinks it.
         let free_large = || drop(std::hint::black_box(Vec::<u8>::with_capacity(1 << 20)));
-        std::thread::scope(|threads| (0..4).for_each(|_| drop(threads.spawn(free_large))));
+        // Threads that have ended leave heaps too. New ones each take another, as long as the earlier still live.
+        fn in_nested_threads(depth: usize, work: fn()) {
+            let deeper = move || (work(), (depth > 1).then(|| in_nested_threads(depth - 1, work)));
+            drop(std::thread::Builder::new().spawn(deeper).map(std::thread::JoinHandle::join));
+        }
+        in_nested_threads(16, free_large);
         rayon::broadcast(|_| free_large());
         malloc_trim(0);
         mallopt(TRIM_THRESHOLD, 64 << 20);
