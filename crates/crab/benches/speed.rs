@@ -156,7 +156,8 @@ fn many_cases(scratch: &Path) -> bool {
     let migrations = guests::example("probe/migrations");
     let manifest = format!("component = 'probe.wasm'\n[database]\nmigrations = '{}'", migrations.display());
     std::fs::write(scratch.join("crab.toml"), manifest).unwrap();
-    let [small, large] = [1000, 10_000].map(|count| {
+    // The first may have to compile the component, which takes more memory than any cases.
+    let [_, small, large] = [1, 1000, 10_000].map(|count| {
         let args = json!({ "steps": [{ "sql": "INSERT INTO items DEFAULT VALUES" }] });
         let cases = (0..count).map(|number| format!("{}\n", json!({ "name": number.to_string(), "args": args })));
         std::fs::write(scratch.join("cases.jsonl"), cases.collect::<String>()).unwrap();
